@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.25)
+project(pumice VERSION 0.1.0 DESCRIPTION "Runs PyTorch models on any Vulkan GPU" LANGUAGES C CXX)
+
+option(PUMICE_BUILD_CLI "Build the pumice command" ${PROJECT_IS_TOP_LEVEL})
+option(PUMICE_BUILD_PYTHON "Build the Python extension" OFF)
+option(PUMICE_BUILD_TESTS "Build the tests, examples and benchmarks" OFF)
+option(PUMICE_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+include(GNUInstallDirs)
+include(cmake/Library.cmake)
+
+if(PUMICE_BUILD_CLI)
+  include(cmake/Cli.cmake)
+endif()
+if(PUMICE_BUILD_TESTS)
+  enable_testing()
+  include(cmake/Tests.cmake)
+endif()

@@ -1,0 +1,47 @@
+# A GoogleTest program for each folder of tests/cpp, and a program for each example and benchmark.
+
+find_package(GTest CONFIG REQUIRED)
+find_package(CLI11 CONFIG REQUIRED)
+
+# Links `target` with the objects of `top_layer` and every layer below it. Any other name means all layers.
+function(pumice_link_layers target top_layer)
+  target_link_libraries(${target} PRIVATE pumice_internal)
+  foreach(layer IN LISTS PUMICE_LAYERS)
+    if(TARGET pumice_${layer})
+      target_link_libraries(${target} PRIVATE pumice_${layer})
+    endif()
+    if(layer STREQUAL top_layer)
+      break()
+    endif()
+  endforeach()
+endfunction()
+
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/tests/cpp tests/cpp/*)
+foreach(folder IN LISTS folders)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS tests/cpp/${folder}/*.cpp tests/cpp/${folder}/*.c)
+  if(sources)
+    add_executable(test_${folder} ${sources})
+    pumice_link_layers(test_${folder} ${folder})
+    target_include_directories(test_${folder} PRIVATE tests/cpp)
+    target_link_libraries(test_${folder} PRIVATE GTest::gmock_main)
+    if(NOT MSVC)
+      target_compile_options(test_${folder} PRIVATE -O0) # Optimising test bodies only slows the build.
+    endif()
+    add_test(NAME ${folder} COMMAND test_${folder} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  endif()
+endforeach()
+
+file(GLOB examples CONFIGURE_DEPENDS examples/*.cpp examples/*.c)
+foreach(source IN LISTS examples)
+  cmake_path(GET source STEM name)
+  add_executable(example_${name} ${source})
+  target_link_libraries(example_${name} PRIVATE pumice pumice_warnings Vulkan::Headers ${CMAKE_DL_LIBS})
+endforeach()
+
+file(GLOB benchmarks CONFIGURE_DEPENDS bench/*.cpp)
+foreach(source IN LISTS benchmarks)
+  cmake_path(GET source STEM name)
+  add_executable(bench_${name} ${source})
+  pumice_link_layers(bench_${name} all)
+  target_link_libraries(bench_${name} PRIVATE CLI11::CLI11)
+endforeach()
