@@ -5,6 +5,7 @@ option(PUMICE_BUILD_CLI "Build the pumice command" ${PROJECT_IS_TOP_LEVEL})
 option(PUMICE_BUILD_PYTHON "Build the Python extension" OFF)
 option(PUMICE_BUILD_TESTS "Build the tests, examples and benchmarks" OFF)
 option(PUMICE_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
+set(PUMICE_ENVIRONMENT_PREFIX "" CACHE PATH "Where to find a Vulkan loader, driver and layers if the system has none")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

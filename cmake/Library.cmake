@@ -8,6 +8,7 @@ find_package(flatbuffers CONFIG REQUIRED)
 find_package(nlohmann_json 3.11 CONFIG REQUIRED)
 find_package(miniz CONFIG REQUIRED)
 find_path(PUMICE_VMA_INCLUDE_DIR vk_mem_alloc.h PATH_SUFFIXES vma REQUIRED)
+find_path(PUMICE_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 # Lowest first: a layer includes only those before it.
 set(PUMICE_LAYERS base gpu ir kernels passes ops runtime formats)
@@ -27,7 +28,8 @@ endif()
 # What code needs in order to include and link the private headers.
 add_library(pumice_internal INTERFACE)
 target_include_directories(pumice_internal INTERFACE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
-target_include_directories(pumice_internal SYSTEM INTERFACE ${PUMICE_GENERATED_DIR} ${PUMICE_VMA_INCLUDE_DIR})
+target_include_directories(pumice_internal SYSTEM INTERFACE
+  ${PUMICE_GENERATED_DIR} ${PUMICE_VMA_INCLUDE_DIR} ${PUMICE_XXHASH_INCLUDE_DIR})
 target_compile_definitions(pumice_internal INTERFACE PUMICE_BUILDING_LIBRARY PUMICE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(pumice_internal INTERFACE
   pumice_warnings fmt::fmt glslang::glslang glslang::SPIRV glslang::glslang-default-resource-limits
@@ -73,3 +75,8 @@ foreach(layer IN LISTS PUMICE_LAYERS)
     target_sources(pumice PRIVATE $<TARGET_OBJECTS:pumice_${layer}>)
   endif()
 endforeach()
+
+if(PUMICE_ENVIRONMENT_PREFIX AND TARGET pumice_gpu)
+  file(REAL_PATH ${PUMICE_ENVIRONMENT_PREFIX} prefix)
+  target_compile_definitions(pumice_gpu PRIVATE PUMICE_ENVIRONMENT_PREFIX="${prefix}")
+endif()
