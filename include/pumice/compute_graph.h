@@ -18,7 +18,11 @@
 
 namespace pumice {
 
-struct Synchronization;
+struct VulkanSemaphores;
+
+namespace runtime {
+class GraphState;
+}
 
 struct CallOptions {
   std::vector<std::pair<std::string, Argument>> keywords = {};
@@ -110,8 +114,9 @@ class PUMICE_API ComputeGraph {
   IOValueRef add_input_tensor(const Sizes& sizes, DType dtype, const TensorOptions& options = {});
   /// Returns the output's staging buffer. Without staging, returns `tensor`, which is left in `device_tensor_of` it.
   ValueRef set_output_tensor(ValueRef tensor, bool use_staging = true);
-  /// Each run leaves `tensor` in `destination`, and resizes that to fit.
-  void set_output_tensor(ValueRef tensor, const DeviceTensor& destination);
+  /// Each run leaves `tensor` in `destination`, and resizes that to fit. Returns a name for the destination,
+  /// for `bind_device_tensor`. The graph must not also read `destination`: use `assign` for that.
+  ValueRef set_output_tensor(ValueRef tensor, const DeviceTensor& destination);
   /// Lists a value that is not a tensor, such as a SymInt, among the inputs or outputs.
   void set_val_as_input(ValueRef value);
   void set_val_as_output(ValueRef value);
@@ -152,7 +157,7 @@ class PUMICE_API ComputeGraph {
   /// As `execute`, but returns at once. Call `wait` before touching staging memory or resizing.
   void submit();
   /// As `submit`, ordered with the application's own work by its semaphores (see pumice/vulkan.h).
-  void submit(const Synchronization& synchronization);
+  void submit(const VulkanSemaphores& semaphores);
   void wait();
 
   // Dynamic sizes
@@ -206,7 +211,7 @@ class PUMICE_API ComputeGraph {
 
   const GraphOptions& options() const;
   /// Opens the best device if the options gave none.
-  const std::shared_ptr<Device>& device();
+  const Device& device();
   /// What `format_of` gives for a tensor that sets no format.
   TensorFormat suggested_format(const Sizes& sizes) const;
   GraphStats stats() const;
@@ -220,8 +225,7 @@ class PUMICE_API ComputeGraph {
   std::string dump_optimized();
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  std::unique_ptr<runtime::GraphState> state_;
 };
 
 /// A scratch tensor for custom nodes. Its memory, like that of any tensor, is reused after the last node that uses it.

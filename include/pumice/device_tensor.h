@@ -9,6 +9,8 @@
 namespace pumice {
 
 class Device;
+struct VulkanBuffer;
+struct VulkanImage;
 
 namespace runtime {
 class ResidentTensor;
@@ -21,7 +23,10 @@ class PUMICE_API DeviceTensor {
  public:
   /// Starts as `initial`, which must be row-major, or as zeros if that has no bytes.
   DeviceTensor(Sizes sizes, DType dtype, ConstantData initial = {});
-  explicit DeviceTensor(std::shared_ptr<runtime::ResidentTensor> resident);
+  /// The application's buffer, with no copy. It must reach the next multiple of 16 bytes.
+  DeviceTensor(const Device& device, const VulkanBuffer& buffer, Sizes sizes, DType dtype);
+  /// The application's image, with no copy. `sizes` end in channels, height and width, with four channels to a texel.
+  DeviceTensor(const Device& device, const VulkanImage& image, Sizes sizes, DType dtype = DType::Float32);
 
   /// As last written.
   const Sizes& sizes() const;
@@ -32,6 +37,8 @@ class PUMICE_API DeviceTensor {
   void write(const Sizes& sizes, std::span<const std::byte> data);
   /// `data` must be `nbytes()` long.
   void read(std::span<std::byte> data) const;
+  /// Reads the same memory with other sizes. It must be large enough.
+  void resize(const Sizes& sizes);
   /// Returns to the initial sizes and elements.
   void reset();
 

@@ -6,12 +6,11 @@
 #include <string_view>
 
 #include "pumice/custom_node.h"
+#include "pumice/device.h"
 #include "pumice/export.h"
 #include "pumice/layout.h"
 
 namespace pumice {
-
-class Device;
 
 namespace runtime {
 class WeightCache;
@@ -38,14 +37,14 @@ class PUMICE_API WeightStore {
 };
 
 struct Progress {
-  std::string_view stage;  ///< "compiling" or "loading".
+  std::string_view stage;  ///< "compiling", "loading" or "running".
   std::int64_t done = 0;
   std::int64_t total = 0;
 };
 
 struct GraphOptions {
-  /// Not needed until `prepare`, which opens the best device if there is none.
-  std::shared_ptr<Device> device = {};
+  /// By default `Device::shared()`, which a graph of built-in operators does not open until `prepare`.
+  std::optional<Device> device = {};
   Precision precision = Precision::Model;
   std::optional<WeightStore> weights = {};
   CustomOperators custom_operators = {};  ///< Looked up before the built-in ones.
