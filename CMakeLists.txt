@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.26)
 project(pumice VERSION 0.1.0 DESCRIPTION "Runs PyTorch models on any Vulkan GPU" LANGUAGES C CXX)
 
 option(PUMICE_BUILD_CLI "Build the pumice command" ${PROJECT_IS_TOP_LEVEL})
@@ -22,6 +22,9 @@ include(cmake/Library.cmake)
 
 if(PUMICE_BUILD_CLI)
   include(cmake/Cli.cmake)
+endif()
+if(PUMICE_BUILD_PYTHON)
+  include(cmake/Python.cmake)
 endif()
 if(PUMICE_BUILD_TESTS)
   enable_testing()
