@@ -40,6 +40,7 @@ class Index {
   /// True if this is that constant. Use Symbols::holds for a decision that must also be right for symbols.
   bool is(std::int64_t value) const { return is_constant() && constant_ == value; }
   std::int64_t constant_term() const { return constant_; }
+  Index with_constant(std::int64_t constant) const;
   std::span<const Term> terms() const;
   Range range() const;
   Fingerprint fingerprint() const;
