@@ -44,7 +44,7 @@ add_custom_command(
   DEPENDS ${shaders} ${CMAKE_CURRENT_LIST_DIR}/Embed.cmake
   COMMENT "Embedding shaders"
   VERBATIM)
-set(generated_base ${PUMICE_GENERATED_DIR}/embedded_shaders.inc)
+set(generated_files ${PUMICE_GENERATED_DIR}/embedded_shaders.inc)
 
 file(GLOB_RECURSE schemas CONFIGURE_DEPENDS src/formats/*.fbs)
 foreach(schema IN LISTS schemas)
@@ -54,8 +54,10 @@ foreach(schema IN LISTS schemas)
     COMMAND flatbuffers::flatc --cpp --cpp-std c++17 --scoped-enums -o ${PUMICE_GENERATED_DIR} ${schema}
     DEPENDS ${schemas}
     VERBATIM)
-  list(APPEND generated_formats ${PUMICE_GENERATED_DIR}/${name}_generated.h)
+  list(APPEND generated_files ${PUMICE_GENERATED_DIR}/${name}_generated.h)
 endforeach()
+
+add_custom_target(pumice_generated DEPENDS ${generated_files})
 
 add_library(pumice SHARED)
 add_library(pumice::pumice ALIAS pumice)
@@ -70,7 +72,8 @@ endif()
 foreach(layer IN LISTS PUMICE_LAYERS)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${layer}/*.cpp)
   if(sources)
-    add_library(pumice_${layer} OBJECT ${sources} ${generated_${layer}})
+    add_library(pumice_${layer} OBJECT ${sources})
+    add_dependencies(pumice_${layer} pumice_generated)
     target_link_libraries(pumice_${layer} PRIVATE pumice_internal)
     target_sources(pumice PRIVATE $<TARGET_OBJECTS:pumice_${layer}>)
   endif()

@@ -16,6 +16,9 @@ function(pumice_link_layers target top_layer)
   endforeach()
 endfunction()
 
+set(test_environment PUMICE_VALIDATE=1 PUMICE_POISON=1 PUMICE_CACHE_DIR=${PROJECT_SOURCE_DIR}/build/kernel-cache)
+add_custom_target(cpp_tests)
+
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/tests/cpp tests/cpp/*)
 foreach(folder IN LISTS folders)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS tests/cpp/${folder}/*.cpp tests/cpp/${folder}/*.c)
@@ -28,6 +31,8 @@ foreach(folder IN LISTS folders)
       target_compile_options(test_${folder} PRIVATE -O0) # Optimising test bodies only slows the build.
     endif()
     add_test(NAME ${folder} COMMAND test_${folder} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    set_tests_properties(${folder} PROPERTIES LABELS unit ENVIRONMENT "${test_environment}")
+    add_dependencies(cpp_tests test_${folder})
   endif()
 endforeach()
 
@@ -36,6 +41,8 @@ foreach(source IN LISTS examples)
   cmake_path(GET source STEM name)
   add_executable(example_${name} ${source})
   target_link_libraries(example_${name} PRIVATE pumice pumice_warnings Vulkan::Headers ${CMAKE_DL_LIBS})
+  add_test(NAME example_${name} COMMAND example_${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(example_${name} PROPERTIES ENVIRONMENT "${test_environment}")
 endforeach()
 
 file(GLOB benchmarks CONFIGURE_DEPENDS bench/*.cpp)

@@ -117,7 +117,7 @@ using ProgressCallback = std::function<void(std::string_view, std::int64_t, std:
 
 ModelOptions model_options(const Device& device, bool float16, ProgressCallback on_progress) {
   ModelOptions options;
-  options.graph.device = std::make_shared<Device>(device);
+  options.graph.device = device;
   options.graph.precision = float16 ? Precision::Float16 : Precision::Model;
   // Python runs its signal handlers on entering the callback, which is how Ctrl-C gets through.
   options.graph.on_progress = [on_progress = std::move(on_progress)](const Progress& progress) {

@@ -60,7 +60,7 @@ def _core_table() -> Table:
 
 
 def _try_references(program: ExportedProgram) -> ExportedProgram | None:
-    """Goes below Core ATen, through PyTorch's reference implementations. None if that leaves anything missing."""
+    """Goes below Core ATen, through PyTorch's reference implementations. None if that is not enough."""
     for _ in range(_REFERENCE_ROUNDS):
         rules = {op: _reference_rule(op) for op in missing_operators(program)}
         if not rules:

@@ -44,7 +44,7 @@ class Device:
     """An open Vulkan device. Objects made with equal arguments share one.
 
     Args:
-        which: An index from `devices()`, or part of a name. By default PUMICE_DEVICE, or else the best device.
+        which: An index from `devices()`, or part of a name. By default PUMICE_DEVICE, or else the best.
         tier: "plain" hides the matrix units, and "minimum" every optional feature. By default PUMICE_TIER.
         validate: Turns each message of Vulkan's validation layer into an error. By default PUMICE_VALIDATE.
     """

@@ -185,7 +185,7 @@ def load(
     Args:
         path: The file. It is mapped, and must not change while the model lives.
         device: An index, part of a name or a `Device`. By default the best one.
-        precision: "fp16" stores float32 tensors as float16. By default each keeps the type that the file gives.
+        precision: "fp16" stores float32 tensors as float16. By default each keeps its own type.
         data: The .ptd files that hold the weights of a .pte.
     """
     float16 = wants_float16(precision)

@@ -12,7 +12,7 @@ from pumice._model import host_capsule
 
 
 def program_json(program: ExportedProgram) -> bytes:
-    """The program as a .pt2 holds it, less the nesting of its inputs and outputs, which can be of any class."""
+    """The program as a .pt2 holds it, less the nesting of inputs and outputs, which can be of any class."""
     try:
         serializer = serialize.GraphModuleSerializer(program.graph_signature, [])
         graph_module = serializer.serialize(program.graph_module)
@@ -33,7 +33,7 @@ def program_json(program: ExportedProgram) -> bytes:
 
 
 def program_weights(program: ExportedProgram) -> list[tuple[list[str], Any]]:
-    """Each distinct tensor as a DLPack capsule, with all of its names. Buffers that change are never merged."""
+    """Each distinct tensor as a DLPack capsule, with all of its names. State is never merged."""
     signature = program.graph_signature
     mutated = {*signature.buffers_to_mutate.values(), *signature.parameters_to_mutate.values()}
     tensors = {**program.constants, **program.state_dict}

@@ -1,4 +1,4 @@
-"""Fixtures for every Python test. Any message from Vulkan's validation layer fails the test that caused it."""
+"""Fixtures for every Python test. Any message from Vulkan's validation layer fails its test."""
 
 import os
 from pathlib import Path

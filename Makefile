@@ -1,0 +1,76 @@
+# Every target does its own set-up, into .conda and build. `make help` lists them.
+
+CONDA ?= $(firstword $(shell command -v micromamba; command -v mamba; command -v conda) $(MAMBA_EXE) $(CONDA_EXE))
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+export PATH := $(CURDIR)/.conda/bin:$(PATH)
+export CMAKE_BUILD_PARALLEL_LEVEL ?= $(JOBS)
+
+# Named after the contents of a file, so that a checkout that only touches it installs nothing.
+stamp = .conda/installed-$(firstword $(shell cksum $(1)))
+BUILD_TOOLS := $(call stamp,environment.yml)
+DEV_TOOLS := $(call stamp,environment-dev.yml)
+
+BIN := .conda/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest
+CPP_FILES = $(shell git ls-files '*.h' '*.c' '*.cpp')
+
+.PHONY: help demo setup test test-slow test-asan test-tsan lint format wheel clean configure
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 20
+
+demo: configure ## Build the command, and classify a handwritten digit with it
+	$(BIN)/cmake --build --preset release --target pumice_cli
+	build/release/bin/pumice run examples/digits/digits.pte -i examples/digits/seven.npy
+
+setup: $(DEV_TOOLS) configure ## Install the command, the library and the Python package into .conda
+	$(BIN)/cmake --build --preset release
+	$(BIN)/cmake --install build/release >/dev/null
+
+test: setup ## Run the C++ and Python tests
+	$(BIN)/ctest --preset release --parallel $(JOBS)
+	$(PYTEST) --numprocesses auto --maxprocesses 8 --dist worksteal
+
+test-slow: setup ## Run the tests that download pretrained models or build packages
+	$(PYTEST) -m slow
+
+test-asan test-tsan: test-%: $(BUILD_TOOLS)
+	$(BIN)/cmake --preset $*
+	$(BIN)/cmake --build --preset $*
+	$(BIN)/ctest --preset $* --parallel $(JOBS)
+test-asan: ## Run the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
+test-tsan: ## Run the C++ tests under ThreadSanitizer
+
+lint: $(DEV_TOOLS) configure ## Check formatting, types and static analysis
+	@$(BIN)/clang-format --dry-run --Werror $(CPP_FILES)
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/cmake --build --preset release --target pumice_generated
+	$(BIN)/run-clang-tidy.py -quiet -j $(JOBS) -p build/release 'CMakeFiles/pumice[a-z_]*\.dir/'
+
+format: $(DEV_TOOLS) ## Format the C++ and Python sources
+	@$(BIN)/clang-format -i $(CPP_FILES)
+	$(BIN)/ruff check --select I --fix
+	$(BIN)/ruff format
+
+wheel: $(BUILD_TOOLS) ## Build a wheel in dist/
+	$(BIN)/python -m pip wheel --no-deps --wheel-dir dist .
+
+clean: ## Remove what was built, but not .conda
+	rm -rf build dist
+
+configure: $(BUILD_TOOLS)
+	$(BIN)/cmake --preset release --log-level WARNING
+
+$(BUILD_TOOLS):
+	$(if $(CONDA),,$(error Install micromamba, mamba or conda first))
+	rm -rf .conda
+	"$(CONDA)" env create --yes --quiet --prefix "$(CURDIR)/.conda" --file environment.yml
+	touch $@
+
+$(DEV_TOOLS): $(BUILD_TOOLS)
+	MAMBA_ALWAYS_YES=true "$(CONDA)" env update --quiet --prefix "$(CURDIR)/.conda" --file environment-dev.yml
+	touch $@
