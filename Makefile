@@ -21,9 +21,9 @@ CPP_FILES = $(shell git ls-files '*.h' '*.c' '*.cpp')
 help:
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 20
 
-demo: configure ## Build the command, and classify a handwritten digit with it
-	$(BIN)/cmake --build --preset release --target pumice_cli
-	build/release/bin/pumice run examples/digits/digits.pte -i examples/digits/seven.npy
+demo: configure ## Classify a handwritten digit
+	$(BIN)/cmake --build --preset release --target example_classify_digit
+	build/release/bin/example_classify_digit
 
 setup: $(DEV_TOOLS) configure ## Install the command, the library and the Python package into .conda
 	$(BIN)/cmake --build --preset release
