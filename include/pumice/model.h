@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -37,6 +38,9 @@ struct ValueInfo {
   /// Of a tensor. They are equal in a dimension that is fixed; a maximum can be kUnbounded.
   Sizes min_sizes = {};
   Sizes max_sizes = {};
+  /// Of an input: the sizes of a tensor, or the value of anything else, that the model was exported with.
+  Sizes example_sizes = {};
+  Output example = {};
   /// Set on an output that is the new value of the input at this position, which the model changes in place.
   std::optional<int> mutated_input = {};
 };
@@ -89,6 +93,8 @@ struct ModelOptions {
   std::vector<std::filesystem::path> data_files = {};
   /// Parameters, buffers and constants by their full name, used in place of the file's, with no copy.
   std::map<std::string, Weight, std::less<>> weights = {};
+  /// Asked for named data that neither a .pte nor its `data_files` hold.
+  std::function<std::optional<Buffer>(std::string_view key)> find_data = {};
   /// Compile the default method during loading, if its sizes are fixed. Other methods compile on their first run.
   bool prepare = true;
 };
@@ -102,7 +108,8 @@ class PUMICE_API Model {
   /// Throws if the file is damaged or needs anything that Pumice lacks. The error lists all that is missing.
   /// The file is mapped, and must not change while the model lives.
   explicit Model(const std::filesystem::path& path, ModelOptions options = {});
-  /// From the bytes of a .pte or .pt2 file, or from the JSON of a .pt2 program alone, with `options.weights`.
+  /// From the bytes of a .pte or .pt2 file; or from the JSON of a .pt2 program alone, with `options.weights`; or
+  /// from one Vulkan delegate of a .pte, with `options.find_data`.
   explicit Model(Buffer file, ModelOptions options = {});
   Model(Model&&) noexcept;
   Model& operator=(Model&&) noexcept;
@@ -134,7 +141,7 @@ class PUMICE_API Model {
   Model new_instance() const;
 
   /// Opens the best device if the options gave none.
-  std::shared_ptr<Device> device() const;
+  Device device() const;
 
  private:
   struct State;
