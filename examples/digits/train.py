@@ -4,6 +4,7 @@ The data is scikit-learn's copy of "Optical Recognition of Handwritten Digits" b
 (UCI Machine Learning Repository, 1998, CC BY 4.0). sample.npy is one of its images, left out of training.
 """
 
+from collections import OrderedDict
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +36,7 @@ def train(images: torch.Tensor, labels: torch.Tensor) -> nn.Module:
             optimiser.zero_grad()
             nn.functional.cross_entropy(network(images[batch]), labels[batch]).backward()
             optimiser.step()
-    return nn.Sequential(network, nn.Softmax(dim=1)).eval()
+    return nn.Sequential(OrderedDict(network=network, softmax=nn.Softmax(dim=1))).eval()
 
 
 def main() -> None:

@@ -22,10 +22,12 @@ from pumice._reports import DeviceInfo, DeviceUsage, Dispatch, MethodInfo, Stats
 
 if TYPE_CHECKING:
     from pumice._compile import compile, export
+    from pumice._verify import Comparison, Verification, verify
 
 __version__ = _native.version
 
 __all__ = [
+    "Comparison",
     "Device",
     "DeviceInfo",
     "DeviceLostError",
@@ -44,15 +46,23 @@ __all__ = [
     "Stats",
     "UnsupportedError",
     "ValueInfo",
+    "Verification",
     "compile",
     "devices",
     "export",
     "load",
     "supports_operator",
+    "verify",
 ]
 
 # Imported on first use, so that `load` needs NumPy alone.
-_NEEDS_TORCH = {"compile": "_compile", "export": "_compile"}
+_NEEDS_TORCH = {
+    "compile": "_compile",
+    "export": "_compile",
+    "verify": "_verify",
+    "Verification": "_verify",
+    "Comparison": "_verify",
+}
 
 
 def __getattr__(name: str) -> Any:

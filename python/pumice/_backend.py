@@ -10,6 +10,7 @@ from pumice._compile import compile
 from pumice._device import DeviceLike, as_device
 from pumice._errors import InvalidArgumentError
 from pumice._model import Model, Precision, wants_float16
+from pumice._weights import WithWeights, split_weights
 
 
 def compile_graph(
@@ -46,30 +47,25 @@ class CompiledGraph:
         self._precision = precision
         traced = [node.meta["example_value"] for node in graph.graph.find_nodes(op="placeholder")]
         self._is_weight = [_is_weight(*pair) for pair in zip(example_inputs, traced, strict=True)]
-        self._dynamic_shapes = tuple(_dynamic_dimensions(value) for value in self._split(traced)[1])
+        self._dynamic_shapes = tuple(
+            _dynamic_dimensions(value) for value in split_weights(traced, self._is_weight)[1]
+        )
         self._compiled: dict[tuple[int, ...], _Entry] = {}
 
     def __call__(self, *args: Any) -> Any:
-        weights, inputs = self._split(args)
+        weights, inputs = split_weights(args, self._is_weight)
         models = self._models_for(weights)
         for model in models:
             try:
                 return model(*inputs)
             except InvalidArgumentError:  # Export narrowed the shapes further than Dynamo did.
                 continue
-        module = _WithWeights(self._graph, self._is_weight, weights)
+        module = WithWeights(self._graph, self._is_weight, weights)
         shapes = (self._dynamic_shapes,) if inputs else None
         model = compile(module, tuple(inputs), shapes, self._precision, device=self._device)
         result = model(*inputs)
         models.insert(0, model)
         return result
-
-    def _split(self, args: Sequence[Any]) -> tuple[list[Any], list[Any]]:
-        weights: list[Any] = []
-        inputs: list[Any] = []
-        for value, is_weight in zip(args, self._is_weight, strict=True):
-            (weights if is_weight else inputs).append(value)
-        return weights, inputs
 
     def _models_for(self, weights: list[Any]) -> list[Model]:
         # Dynamo gives one graph to every instance of a class, such as each layer of a transformer.
@@ -80,19 +76,6 @@ class CompiledGraph:
             watchers = [weakref.ref(weight, lambda _: self._compiled.pop(key, None)) for weight in weights]
             self._compiled[key] = _Entry(versions, watchers, [])
         return self._compiled[key].models
-
-
-class _WithWeights(torch.nn.Module):
-    def __init__(self, graph: torch.fx.GraphModule, is_weight: list[bool], weights: list[Any]) -> None:
-        super().__init__()
-        self.graph_module = graph
-        self.is_weight = is_weight
-        for index, weight in enumerate(weights):
-            self.register_buffer(f"weight{index}", weight.detach())
-
-    def forward(self, *inputs: Any) -> Any:
-        sources = {True: iter(self._buffers.values()), False: iter(inputs)}
-        return self.graph_module(*(next(sources[is_weight]) for is_weight in self.is_weight))
 
 
 def _is_weight(real: Any, traced: Any) -> bool:

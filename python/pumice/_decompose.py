@@ -10,6 +10,7 @@ from torch._ops import HigherOrderOperator, OpOverload
 from torch.export import ExportedProgram
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
+from pumice._guards import assert_conditions, hidden_conditions
 from pumice._native import supports_operator
 
 type Table = dict[OpOverload, Callable[..., Any]]
@@ -19,10 +20,12 @@ _REFERENCE_ROUNDS = 4
 
 def decompose(program: ExportedProgram) -> ExportedProgram:
     """Returns a functional program. Operators that Pumice has stay whole, and PyTorch breaks up the rest."""
-    if not _needs_retracing(program):
+    if not hidden_conditions(program) and not _needs_retracing(program):
         return program
     program = program.run_decompositions(_core_table())
-    return _try_references(program) or program
+    program = _try_references(program) or program
+    assert_conditions(program, hidden_conditions(program))
+    return program
 
 
 def missing_operators(program: ExportedProgram) -> set[OpOverload]:

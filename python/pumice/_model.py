@@ -75,8 +75,6 @@ class Method:
         signature = self._signature
         is_flat = not kwargs and len(args) == signature.flat_count
         leaves = args if is_flat else signature.flatten(args, kwargs)
-        if signature.check is not None:
-            signature.check(leaves)
 
         torch = sys.modules.get("torch")
         values, device, has_torch, has_numpy = [], None, False, False

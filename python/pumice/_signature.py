@@ -1,6 +1,6 @@
 """Between a Python call and the flat inputs and outputs of a method."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +22,6 @@ class Signature:
         parameters: In the order of the flat inputs.
         result: None if the result is a lone tensor or number.
         positions: The names that positional arguments bind to, if not those of `parameters` in order.
-        check: Raises if the flat inputs break an assumption that the engine does not know of.
     """
 
     def __init__(
@@ -30,10 +29,8 @@ class Signature:
         parameters: Sequence[Parameter],
         result: Tree | None,
         positions: Sequence[str] | None = None,
-        check: Callable[[Sequence[Any]], None] | None = None,
     ) -> None:
         self.result = result
-        self.check = check
         self._parameters = parameters
         self._names = [parameter.name for parameter in parameters]
         self._positions = self._names if positions is None else positions
