@@ -105,7 +105,10 @@ void Lowering::resize_from_node(ValueRef ref, const ir::Sizes& sizes, const Node
 ir::Layout Lowering::node_layout(ValueRef ref) {
   const ir::Tensor& tensor = shape_of(ref);
   ir::Layout layout = layout_of(program_.node_formats.at(ref), tensor.rank());
-  if (!fits_device(layout, tensor, [&]() -> const Capabilities& { return environment_.capabilities(); })) {
+  if (layout.storage == ir::Storage::Buffer) return layout;
+  ir::Tensor largest = tensor;
+  for (ir::Index& size : largest.sizes) size = builder_.symbols().bound(size);
+  if (!fits_device(layout, largest, [&]() -> const Capabilities& { return environment_.capabilities(); })) {
     fail(ErrorKind::Unsupported, "{} has grown to sizes {}, past this device's largest texture",
          program_.describe(ref), to_string(trace_.evaluate(tensor.sizes)));
   }

@@ -85,6 +85,12 @@ TensorFormat Program::requested_format(ValueRef tensor) const {
   return {};
 }
 
+const DeviceTensor* Program::device_tensor(ValueRef ref) const {
+  if (const auto* destination = find<Destination>(ref)) return &destination->tensor;
+  const auto* declared = find<DeclaredTensor>(ref);
+  return declared != nullptr && declared->resident ? &*declared->resident : nullptr;
+}
+
 void Program::for_each_input(FunctionRef<void(ValueRef, DeclaredTensor&)> visit) {
   for (const IOValueRef& input : inputs) {
     if (input.staging != ValueRef{}) visit(input.value, *find<DeclaredTensor>(input.value));

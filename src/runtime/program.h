@@ -170,6 +170,9 @@ struct Program {
   /// What the caller asked for, which may be Automatic.
   TensorFormat requested_format(ValueRef tensor) const;
 
+  /// That of a resident input or a Destination; otherwise null.
+  const DeviceTensor* device_tensor(ValueRef ref) const;
+
   void for_each_input(FunctionRef<void(ValueRef, DeclaredTensor&)> visit);
 
   struct Mark {
