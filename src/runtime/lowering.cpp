@@ -7,12 +7,6 @@
 #include "runtime/tensor_format.h"
 
 namespace pumice::runtime {
-namespace {
-
-/// A bound this far above the present size stands for "no bound", and is not worth memory.
-bool is_remote_bound(std::int64_t bound, std::int64_t size) { return bound > (1 << 16) && bound / 8 > size; }
-
-}  // namespace
 
 std::string label_of(const CallStep& step) {
   const std::string& source = step.options.source;
@@ -126,8 +120,7 @@ void Lowering::declare_tensor(ValueRef ref, const DeclaredTensor& tensor) {
   ir::Sizes sizes;
   for (std::size_t dim = 0; dim < tensor.sizes.size(); ++dim) {
     const Source source{Source::Kind::Dimension, ref.index, static_cast<std::int64_t>(dim)};
-    const bool varies = tensor.varies[dim] || (tensor.compiled_sizes && (*tensor.compiled_sizes)[dim] != tensor.sizes[dim]);
-    sizes.push_back(varies ? size_from(source, options.max_sizes.empty() ? kUnbounded : options.max_sizes[dim])
+    sizes.push_back(tensor.is_dynamic(dim) ? size_from(source, options.max_sizes.empty() ? kUnbounded : options.max_sizes[dim])
                            : constant_from(source));
   }
 

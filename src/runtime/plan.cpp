@@ -133,6 +133,12 @@ std::int64_t Plan::own_bytes() const {
   return total;
 }
 
+void Plan::collect_weights(std::set<const TensorMemory*>& weights) const {
+  for (ir::TensorId tensor = 0; tensor < std::ssize(schedule_.placements); ++tensor) {
+    if (const TensorMemory* memory = weights_.memory(tensor)) weights.insert(memory);
+  }
+}
+
 std::vector<gpu::Binding> Plan::bindings_of(const Launch& launch, std::span<const TensorMemory* const> ports) const {
   const auto bind = [&](const kernels::Binding& binding) {
     const TensorMemory* memory = weights_.memory(binding.tensor);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "runtime/parameter_table.h"
 #include "runtime/weight_loader.h"
 
@@ -43,6 +45,7 @@ class Plan {
   std::int64_t barrier_count() const;
   /// Memory that only this plan holds: textures and parameters.
   std::int64_t own_bytes() const;
+  void collect_weights(std::set<const TensorMemory*>& weights) const;
 
   /// Records one command buffer of a run. `ports` has the memory of each of `trace().ports`. With `timestamps`,
   /// dispatches do not overlap, and the i-th runs from slot i to slot i + 1.

@@ -78,6 +78,15 @@ void Program::require_tensor(ValueRef ref) const {
   if (!is_tensor(ref)) wrong_type(ref, "a tensor");
 }
 
+DType Program::dtype_of(ValueRef tensor) const {
+  require_tensor(tensor);
+  if (const auto* declared = find<DeclaredTensor>(tensor)) return declared->dtype;
+  if (const auto* computed = find<Computed>(tensor)) return computed->dtype;
+  if (const auto* constant = find<Constant>(tensor)) return constant->dtype;
+  if (const auto* staging = find<Staging>(tensor)) return staging->dtype;
+  return device_tensor(tensor)->dtype();
+}
+
 TensorFormat Program::requested_format(ValueRef tensor) const {
   if (const auto* declared = find<DeclaredTensor>(tensor)) return declared->options.format;
   if (const auto* computed = find<Computed>(tensor)) return computed->format;

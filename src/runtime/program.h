@@ -25,6 +25,7 @@ struct List {
 /// The result of an operator, or a view. Only a lowering knows what it holds.
 struct Computed {
   ValueType type = ValueType::Tensor;
+  DType dtype = DType::Float32;
   TensorFormat format = {};
 };
 
@@ -43,6 +44,7 @@ struct DeclaredTensor {
   std::optional<Sizes> compiled_sizes = {};
   std::vector<bool> varies = {};
 
+  bool is_dynamic(std::size_t dim) const { return varies[dim] || (compiled_sizes && (*compiled_sizes)[dim] != sizes[dim]); }
   bool is_input() const { return staging != ValueRef{} || resident.has_value(); }
 };
 
@@ -55,6 +57,7 @@ struct Constant {
 struct SymInt {
   std::int64_t value = 0;
   SymIntOptions options;
+  bool set_by_node = false;
 };
 
 struct Staging {
@@ -151,6 +154,11 @@ struct Program {
   /// Throws unless `ref` is None or a value of this program.
   const Value& operator[](ValueRef ref) const;
 
+  ValueRef checked(ValueRef ref) const {
+    (*this)[ref];
+    return ref;
+  }
+
   template <typename Kind>
   const Kind* find(ValueRef ref) const {
     return std::get_if<Kind>(&(*this)[ref]);
@@ -167,6 +175,7 @@ struct Program {
   std::string describe(ValueRef ref) const;
   [[noreturn]] void wrong_type(ValueRef ref, std::string_view expected) const;
   void require_tensor(ValueRef ref) const;
+  DType dtype_of(ValueRef tensor) const;
   /// What the caller asked for, which may be Automatic.
   TensorFormat requested_format(ValueRef tensor) const;
 

@@ -20,6 +20,16 @@ HostBuffer& Runner::host_buffer(ValueRef staging) {
   return host_buffers_.try_emplace(staging, is_input ? gpu::Memory::Upload : gpu::Memory::Readback).first->second;
 }
 
+const TensorMemory& Runner::host_memory(ValueRef staging, std::int64_t bytes, std::int64_t capacity) {
+  HostBuffer& buffer = host_buffer(staging);
+  const TensorMemory& memory = buffer.reserve(workspace_.allocator, bytes, capacity);
+  if (!buffer.filled && workspace_.program.find<Staging>(staging)->use == Staging::Use::CustomNodes) {
+    std::ranges::fill(memory.whole.host(), std::byte{0});
+    buffer.filled = true;
+  }
+  return memory;
+}
+
 const HostBuffer* Runner::find_host_buffer(ValueRef staging) const {
   const auto found = host_buffers_.find(staging);
   return found == host_buffers_.end() ? nullptr : &found->second;
@@ -39,7 +49,7 @@ ResidentTensor* Runner::resident_of(const Port& port) {
 const TensorMemory& Runner::staging_for(const Plan& plan, std::size_t port) {
   const Port& described = plan.trace().ports[port];
   const std::int64_t bytes = numel(plan.port_sizes(port)) * size_of(described.tensor.dtype);
-  return host_buffer(described.value).reserve(workspace_.allocator, bytes, plan.port_capacity(port));
+  return host_memory(described.value, bytes, plan.port_capacity(port));
 }
 
 void Runner::reserve_staging(const Plan& plan) {

@@ -15,6 +15,7 @@ class Runner {
   explicit Runner(Workspace& workspace) : workspace_(workspace), stream_(workspace.allocator.device()) {}
 
   HostBuffer& host_buffer(ValueRef staging);
+  const TensorMemory& host_memory(ValueRef staging, std::int64_t bytes, std::int64_t capacity);
   /// Null if the caller has not asked for it and no plan has used it.
   const HostBuffer* find_host_buffer(ValueRef staging) const;
   std::int64_t staging_bytes() const;

@@ -24,7 +24,14 @@ void check_sizes(SizesView sizes) {
   }
 }
 
-void check_bounds(SizesView sizes, const TensorOptions& options) {
+void check_bounds(std::int64_t value, const SymIntOptions& options) {
+  require(value >= options.min && value <= options.max, "{} is outside the bounds of {}, {} to {}", value,
+          options.name.empty() ? "the SymInt" : std::string_view(options.name), options.min, options.max);
+}
+
+void check_resize(SizesView sizes, std::size_t rank, const TensorOptions& options) {
+  require(sizes.size() == rank, "it has {} dimensions", rank);
+  check_sizes(sizes);
   for (std::size_t dim = 0; dim < sizes.size(); ++dim) {
     const std::int64_t low = options.min_sizes.empty() ? 0 : options.min_sizes[dim];
     const std::int64_t high = options.max_sizes.empty() ? kUnbounded : options.max_sizes[dim];
@@ -35,12 +42,11 @@ void check_bounds(SizesView sizes, const TensorOptions& options) {
 }
 
 void check_options(SizesView sizes, const TensorOptions& options) {
-  check_sizes(sizes);
   for (const Sizes* bounds : {&options.min_sizes, &options.max_sizes}) {
     require(bounds->empty() || bounds->size() == sizes.size(), "there are {} bounds for {} dimensions",
             bounds->size(), sizes.size());
   }
-  check_bounds(sizes, options);
+  check_resize(sizes, sizes.size(), options);
   check_dim_order(options.dim_order, sizes.size());
   for (const int dim : options.dynamic_dims) checked_dim(dim, sizes.size());
 }
@@ -57,6 +63,8 @@ std::size_t checked_dim(std::int64_t dim, std::size_t rank) {
   require(dim >= -count && dim < count, "there is no dimension {} in a tensor of {} dimensions", dim, rank);
   return static_cast<std::size_t>(dim < 0 ? dim + count : dim);
 }
+
+bool is_remote_bound(std::int64_t bound, std::int64_t size) { return bound > (1 << 16) && bound / 8 > size; }
 
 std::int64_t numel(SizesView sizes) {
   return std::accumulate(sizes.begin(), sizes.end(), std::int64_t{1}, std::multiplies<>());
