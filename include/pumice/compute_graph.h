@@ -34,8 +34,8 @@ struct CallOptions {
 
 /// A program of tensor operators, compiled as a whole for one GPU.
 ///
-/// Build it, `prepare` and `prepack` it, then for each run copy inputs into staging, `execute`, and copy outputs out.
-/// A call that throws leaves the graph as it was. Use a graph from one thread at a time.
+/// Build it, `prepare` and `prepack` it, then for each run copy inputs into staging, `execute`, and copy
+/// outputs out. A call that throws leaves the graph as it was. Use a graph from one thread at a time.
 class PUMICE_API ComputeGraph {
  public:
   explicit ComputeGraph(GraphOptions options = {});
@@ -47,8 +47,8 @@ class PUMICE_API ComputeGraph {
 
   /// A tensor to become an input, or for a custom node to write. Operators make their own results.
   ValueRef add_tensor(const Sizes& sizes, DType dtype, const TensorOptions& options = {});
-  /// A tensor that is read from `tensor`, at its sizes of the moment. If the graph changes it (an operator in place,
-  /// a custom node, `assign`), a run leaves the new value there.
+  /// A tensor that is read from `tensor`, at its sizes of the moment. If the graph changes it (an operator in
+  /// place, a custom node, `assign`), a run leaves the new value there.
   ValueRef add_tensor(const DeviceTensor& tensor, const TensorOptions& options = {});
   /// A tensor for a custom node to write, which follows the sizes of `other`.
   ValueRef add_tensor_like(ValueRef other, const TensorOptions& options = {});
@@ -79,7 +79,8 @@ class PUMICE_API ComputeGraph {
 
   /// Whether `add_operator` knows the name.
   bool supports_operator(std::string_view name) const;
-  /// Calls an operator, such as "aten.add.Tensor". Returns its result, a value list if there are several, or None.
+  /// Calls an operator, such as "aten.add.Tensor". Returns its result, a value list if there are several, or
+  /// None.
   ValueRef add_operator(std::string_view name, const std::vector<Argument>& arguments,
                         const CallOptions& options = {});
   /// From here on, `target` holds `value`, broadcast to its sizes and converted to its dtype.
@@ -97,7 +98,8 @@ class PUMICE_API ComputeGraph {
   ValueRef create_params_buffer(std::span<const std::byte> data);
   /// Takes effect on the next run. The length must stay the same.
   void update_params_buffer(ValueRef params, std::span<const std::byte> data);
-  /// Params that follow a tensor's sizes: ivec4s in the order width, height, channels, batch, and further out.
+  /// Params that follow a tensor's sizes: ivec4s in the order width, height, channels, batch, and further
+  /// out.
   ValueRef sizes_ubo(ValueRef tensor);
   ValueRef strides_ubo(ValueRef tensor);
   ValueRef numel_ubo(ValueRef tensor);
@@ -109,10 +111,12 @@ class PUMICE_API ComputeGraph {
 
   // Inputs and outputs
 
-  /// Returns the input's staging buffer. Without staging, returns `tensor`, which is read from `device_tensor_of` it.
+  /// Returns the input's staging buffer. Without staging, returns `tensor`, which is read from
+  /// `device_tensor_of` it.
   ValueRef set_input_tensor(ValueRef tensor, bool use_staging = true);
   IOValueRef add_input_tensor(const Sizes& sizes, DType dtype, const TensorOptions& options = {});
-  /// Returns the output's staging buffer. Without staging, returns `tensor`, which is left in `device_tensor_of` it.
+  /// Returns the output's staging buffer. Without staging, returns `tensor`, which is left in
+  /// `device_tensor_of` it.
   ValueRef set_output_tensor(ValueRef tensor, bool use_staging = true);
   /// Each run leaves `tensor` in `destination`, and resizes that to fit. Returns a name for the destination,
   /// for `bind_device_tensor`. The graph must not also read `destination`: use `assign` for that.
@@ -124,11 +128,13 @@ class PUMICE_API ComputeGraph {
   const std::vector<IOValueRef>& outputs() const;
 
   DeviceTensor device_tensor_of(ValueRef tensor) const;
-  /// Swaps the DeviceTensor behind `tensor` for another of the same dtype and rank. The last few stay recorded.
+  /// Swaps the DeviceTensor behind `tensor` for another of the same dtype and rank. The last few stay
+  /// recorded.
   void bind_device_tensor(ValueRef tensor, const DeviceTensor& replacement);
 
-  /// The memory of a staging buffer (or of the input or output tensor that has one), as long as the tensor is now.
-  /// Fill an input's after resizing it; read an output's after the run. Valid until the next resize or run.
+  /// The memory of a staging buffer (or of the input or output tensor that has one), as long as the tensor is
+  /// now. Fill an input's after resizing it; read an output's after the run. Valid until the next resize or
+  /// run.
   std::span<std::byte> staging_memory(ValueRef staging);
   /// `data` must be exactly as long as the tensor is now.
   void copy_into_staging(ValueRef staging, std::span<const std::byte> data);
@@ -228,7 +234,8 @@ class PUMICE_API ComputeGraph {
   std::unique_ptr<runtime::GraphState> state_;
 };
 
-/// A scratch tensor for custom nodes. Its memory, like that of any tensor, is reused after the last node that uses it.
+/// A scratch tensor for custom nodes. Its memory, like that of any tensor, is reused after the last node that
+/// uses it.
 class TmpTensor {
  public:
   TmpTensor(ComputeGraph& graph, const Sizes& sizes, DType dtype, const TensorOptions& options = {})

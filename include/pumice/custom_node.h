@@ -27,24 +27,27 @@ struct ArgGroup {
 /// A 32-bit push or specialisation constant.
 using ShaderConstant = std::variant<std::int32_t, std::uint32_t, float>;
 
-/// Sets the sizes of what a node writes, with `virtual_resize`, and of SymInts, with `set_symint`. It may query the
-/// graph but not add to it. Runs when the node is added, and again when one of the node's arguments has changed.
+/// Sets the sizes of what a node writes, with `virtual_resize`, and of SymInts, with `set_symint`. It may
+/// query the graph but not add to it. Runs when the node is added, and again when one of the node's arguments
+/// has changed.
 using ResizeFunction = std::function<void(ComputeGraph&)>;
 
-/// A compute shader of the application's own. In set 0, the values of `args` take the first bindings, in order, and
-/// those of `params` the rest. The workgroup size arrives as specialisation constants 0 to 2, so a shader declares
-/// `layout(local_size_x_id = 0, local_size_y_id = 1, local_size_z_id = 2) in;` and must check its bounds.
+/// A compute shader of the application's own. In set 0, the values of `args` take the first bindings, in
+/// order, and those of `params` the rest. The workgroup size arrives as specialisation constants 0 to 2, so a
+/// shader declares `layout(local_size_x_id = 0, local_size_y_id = 1, local_size_z_id = 2) in;` and must check
+/// its bounds.
 struct CustomNode {
   std::string name = "custom";
   std::string glsl = {};
   std::vector<std::uint32_t> spirv = {};  ///< Instead of `glsl`.
   std::vector<ArgGroup> args = {};
-  std::vector<ValueRef> params = {};  ///< Uniform buffers: Params values, and Ints or SymInts as one int each.
+  std::vector<ValueRef> params =
+      {};  ///< Uniform buffers: Params values, and Ints or SymInts as one int each.
   std::vector<ShaderConstant> push_constants = {};
   std::vector<ShaderConstant> specialization_constants = {};  ///< From id 3 on.
 
-  /// Invocations along each axis, asked again after a resize. By default, `create_global_wg_size` of the first
-  /// tensor written.
+  /// Invocations along each axis, asked again after a resize. By default, `create_global_wg_size` of the
+  /// first tensor written.
   std::function<WorkgroupSize(const ComputeGraph&)> global_size = {};
   std::optional<WorkgroupSize> local_size = {};  ///< By default, `create_local_wg_size` of the global size.
 

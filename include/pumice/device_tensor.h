@@ -16,16 +16,17 @@ namespace runtime {
 class ResidentTensor;
 }
 
-/// A tensor that stays in GPU memory, outside any graph: state such as a key-value cache, or a value that one graph
-/// hands to the next. Copies of the handle name the same tensor. It is row-major, takes memory on the device of the
-/// first graph that runs with it, and grows when a graph writes a larger result to it.
+/// A tensor that stays in GPU memory, outside any graph: state such as a key-value cache, or a value that one
+/// graph hands to the next. Copies of the handle name the same tensor. It is row-major, takes memory on the
+/// device of the first graph that runs with it, and grows when a graph writes a larger result to it.
 class PUMICE_API DeviceTensor {
  public:
   /// Starts as `initial`, which must be row-major, or as zeros if that has no bytes.
   DeviceTensor(Sizes sizes, DType dtype, ConstantData initial = {});
   /// The application's buffer, with no copy. It must reach the next multiple of 16 bytes.
   DeviceTensor(const Device& device, const VulkanBuffer& buffer, Sizes sizes, DType dtype);
-  /// The application's image, with no copy. `sizes` end in channels, height and width, with four channels to a texel.
+  /// The application's image, with no copy. `sizes` end in channels, height and width, with four channels to
+  /// a texel.
   DeviceTensor(const Device& device, const VulkanImage& image, Sizes sizes, DType dtype = DType::Float32);
 
   /// As last written.

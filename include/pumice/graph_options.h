@@ -21,8 +21,8 @@ enum class Precision : std::uint8_t {
   Float16,  ///< float32 tensors are stored as float16 inside the graph. Inputs and outputs keep their dtype.
 };
 
-/// Constants as packed on a device. Graphs given copies of one store keep a single packed copy of any constant that
-/// they take from the same memory. Safe to share between threads.
+/// Constants as packed on a device. Graphs given copies of one store keep a single packed copy of any
+/// constant that they take from the same memory. Safe to share between threads.
 class PUMICE_API WeightStore {
  public:
   WeightStore();
@@ -49,11 +49,12 @@ struct GraphOptions {
   std::optional<WeightStore> weights = {};
   CustomOperators custom_operators = {};  ///< Looked up before the built-in ones.
 
-  bool optimize = true;      ///< Without it, each operator runs as kernels of its own.
-  TensorFormat format = {};  ///< For every tensor that does not set its own.
+  bool optimize = true;                          ///< Without it, each operator runs as kernels of its own.
+  TensorFormat format = {};                      ///< For every tensor that does not set its own.
   std::optional<WorkgroupSize> local_size = {};  ///< Replaces the suggestion of `create_local_wg_size`.
 
-  /// Constants go to the device in batches of this size, two at a time. A small first one starts the device early.
+  /// Constants go to the device in batches of this size, two at a time. A small first one starts the device
+  /// early.
   std::int64_t prepack_initial_threshold_nbytes = std::int64_t{4} << 20;
   std::int64_t prepack_threshold_nbytes = std::int64_t{16} << 20;
   bool warm_up = false;  ///< Run once during `prepack`, leaving state as it is.
@@ -65,7 +66,8 @@ struct GraphOptions {
 
   int max_plans = 16;  ///< Compiled forms kept, for different ranges of sizes.
 
-  /// Called on the calling thread during long steps. Returning false stops the step with an Interrupted error.
+  /// Called on the calling thread during long steps. Returning false stops the step with an Interrupted
+  /// error.
   std::function<bool(const Progress&)> on_progress = {};
 };
 

@@ -7,8 +7,9 @@ namespace pumice {
 /// The kind of GPU memory that holds a tensor.
 enum class StorageType : std::uint8_t { Automatic, Buffer, Texture3D, Texture2D };
 
-/// Which elements lie side by side. Width is a tensor's last dimension, height the one before, channels the third
-/// from the end. A buffer has the packed dimension innermost; a texture has four of its elements in each texel.
+/// Which elements lie side by side. Width is a tensor's last dimension, height the one before, channels the
+/// third from the end. A buffer has the packed dimension innermost; a texture has four of its elements in
+/// each texel.
 enum class MemoryLayout : std::uint8_t {
   Automatic,  ///< Left open until the graph is compiled for a device.
   WidthPacked,

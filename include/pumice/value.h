@@ -55,8 +55,8 @@ struct IOValueRef {
   operator ValueRef() const { return value; }
 };
 
-/// An argument of an operator: a value of the graph, or a literal written in place. `std::nullopt` is None, and
-/// braces make a list.
+/// An argument of an operator: a value of the graph, or a literal written in place. `std::nullopt` is None,
+/// and braces make a list.
 class Argument {
  public:
   using List = std::vector<Argument>;
@@ -91,7 +91,8 @@ struct TensorOptions {
   Sizes min_sizes = {};                ///< Empty, or one bound for each dimension.
   Sizes max_sizes = {};                ///< Empty, or one bound (or kUnbounded) for each dimension.
   std::vector<int> dim_order = {};     ///< Of the staging memory, outermost first. Empty means row-major.
-  /// Elements of an integer input that sizes depend on, to stand in for its data until the first run (else zeros).
+  /// Elements of an integer input that sizes depend on, to stand in for its data until the first run (else
+  /// zeros).
   std::vector<std::int64_t> example_values = {};
 };
 
@@ -103,11 +104,13 @@ struct SymIntOptions {
 
 /// The elements of a constant, in the caller's memory.
 struct ConstantData {
-  std::span<const std::byte> bytes = {};  ///< From the first element on; with `strides`, may run past the last.
+  std::span<const std::byte> bytes =
+      {};  ///< From the first element on; with `strides`, may run past the last.
   /// Keeps `bytes` alive and unchanged. Without an owner, the graph takes a copy.
   std::shared_ptr<const void> owner = {};
   Sizes strides = {};  ///< In elements, none negative. Empty means row-major.
-  /// Told of each range once it is on the device, so that a mapped file can drop those pages. They may be read again.
+  /// Told of each range once it is on the device, so that a mapped file can drop those pages. They may be
+  /// read again.
   std::function<void(std::span<const std::byte>)> on_uploaded = {};
 };
 

@@ -29,7 +29,9 @@ ValueRef add_argument(Program& program, const Argument& argument) {
     List list;
     for (const Argument& item : items) list.items.push_back(add_argument(program, item));
     const auto all_are = [&](ValueType type) {
-      return std::ranges::all_of(list.items, [&](ValueRef item) { return program.find<Literal>(item) && program.type_of(item) == type; });
+      return std::ranges::all_of(list.items, [&](ValueRef item) {
+        return program.find<Literal>(item) && program.type_of(item) == type;
+      });
     };
     if (all_are(ValueType::Bool)) list.type = ValueType::BoolList;
     if (all_are(ValueType::Double)) list.type = ValueType::DoubleList;
@@ -37,8 +39,8 @@ ValueRef add_argument(Program& program, const Argument& argument) {
     return program.add(std::move(list));
   };
   return std::visit(Overloaded{[&](ValueRef ref) { return program.checked(ref); },
-                               [&](std::int64_t number) { return program.add(Literal{ir::Index(number)}); }, add_list,
-                               [&](const auto& other) { return program.add(Literal{other}); }},
+                               [&](std::int64_t number) { return program.add(Literal{ir::Index(number)}); },
+                               add_list, [&](const auto& other) { return program.add(Literal{other}); }},
                     argument.get());
 }
 
@@ -46,10 +48,12 @@ ValueRef expand_custom_operator(GraphState& state, const CustomOperators::value_
                                 const std::vector<Argument>& arguments, const CallOptions& options) {
   OperatorCall call{entry.first, {}, {}, options.result_dtypes};
   for (const Argument& argument : arguments) call.arguments.push_back(add_argument(state.program, argument));
-  for (const auto& [name, argument] : options.keywords) call.keywords[name] = add_argument(state.program, argument);
+  for (const auto& [name, argument] : options.keywords)
+    call.keywords[name] = add_argument(state.program, argument);
   state.expanding.push_back(entry.first);
   try {
-    const ValueRef result = in_call(entry.first, [&] { return state.program.checked(entry.second(*state.owner, call)); });
+    const ValueRef result =
+        in_call(entry.first, [&] { return state.program.checked(entry.second(*state.owner, call)); });
     state.expanding.pop_back();
     return result;
   } catch (...) {
@@ -59,8 +63,8 @@ ValueRef expand_custom_operator(GraphState& state, const CustomOperators::value_
 }
 
 ValueRef add_view(GraphState& state, ViewStep step) {
-  step.view = state.program.add(
-      Computed{ValueType::Tensor, state.program.dtype_of(step.base), state.program.requested_format(step.base)});
+  step.view = state.program.add(Computed{ValueType::Tensor, state.program.dtype_of(step.base),
+                                         state.program.requested_format(step.base)});
   state.add_step(step);
   return step.view;
 }
@@ -74,20 +78,23 @@ void watch(const Program& program, ValueRef ref, std::vector<ValueRef>& watched)
   if (const auto* list = program.find<List>(ref)) {
     for (const ValueRef item : list->items) watch(program, item, watched);
   }
-  const bool can_change = program.type_of(ref) == ValueType::SymInt || (program.is_tensor(ref) && !program.find<Constant>(ref));
+  const bool can_change =
+      program.type_of(ref) == ValueType::SymInt || (program.is_tensor(ref) && !program.find<Constant>(ref));
   if (can_change && std::ranges::find(watched, ref) == watched.end()) watched.push_back(ref);
 }
 
 void check_node(GraphState& state, const CustomNode& node) {
   Program& program = state.program;
   require(node.glsl.empty() != node.spirv.empty(), "node '{}' needs either glsl or spirv", node.name);
-  require(!node.local_size || std::ranges::min(*node.local_size) > 0, "node '{}': local_size must be positive", node.name);
+  require(!node.local_size || std::ranges::min(*node.local_size) > 0,
+          "node '{}': local_size must be positive", node.name);
   const auto settle_format = [&](ValueRef tensor) { program.node_formats[tensor] = state.format(tensor); };
   for (const ArgGroup& group : node.args) std::ranges::for_each(group.refs, settle_format);
   for (const ValueRef ref : node.params) {
     const auto* params = program.find<Params>(ref);
     if (params != nullptr && params->tensor != ValueRef{}) settle_format(params->tensor);
-    if (params == nullptr && program.type_of(ref) != ValueType::Int && program.type_of(ref) != ValueType::SymInt) {
+    if (params == nullptr && program.type_of(ref) != ValueType::Int &&
+        program.type_of(ref) != ValueType::SymInt) {
       program.wrong_type(ref, "a params buffer, an Int or a SymInt");
     }
   }
@@ -121,7 +128,8 @@ ValueRef add_destination(GraphState& state, ValueRef tensor, const DeviceTensor&
           name_of(destination.dtype()));
   // An image fixes the rank.
   if (destination.resident()->layout()) {
-    require(state.sizes(tensor).size() == destination.sizes().size(), "the tensor and its image differ in rank");
+    require(state.sizes(tensor).size() == destination.sizes().size(),
+            "the tensor and its image differ in rank");
   }
   const ValueRef port = state.program.add(Destination{destination});
   state.add_step(OutputStep{tensor, port});
@@ -134,7 +142,9 @@ ValueRef add_destination(GraphState& state, ValueRef tensor, const DeviceTensor&
 }  // namespace runtime
 
 ComputeGraph::ComputeGraph(GraphOptions options)
-    : state_(runtime::in_call("ComputeGraph", [&] { return std::make_unique<runtime::GraphState>(std::move(options), *this); })) {}
+    : state_(runtime::in_call(
+          "ComputeGraph", [&] { return std::make_unique<runtime::GraphState>(std::move(options), *this); })) {
+}
 
 ComputeGraph::ComputeGraph(ComputeGraph&& other) noexcept { *this = std::move(other); }
 
@@ -147,7 +157,9 @@ ComputeGraph& ComputeGraph::operator=(ComputeGraph&& other) noexcept {
 ComputeGraph::~ComputeGraph() = default;
 
 ValueRef ComputeGraph::add_tensor(const Sizes& sizes, DType dtype, const TensorOptions& options) {
-  return state_->build("add_tensor", [&] { return runtime::declare(*state_, runtime::describe_tensor(sizes, dtype, options)); });
+  return state_->build("add_tensor", [&] {
+    return runtime::declare(*state_, runtime::describe_tensor(sizes, dtype, options));
+  });
 }
 
 ValueRef ComputeGraph::add_tensor(const DeviceTensor& tensor, const TensorOptions& options) {
@@ -211,8 +223,10 @@ ValueRef ComputeGraph::add_none() {
 ValueRef ComputeGraph::add_scalar(const Argument& value) {
   return state_->build("add_scalar", [&] {
     const ValueRef ref = runtime::add_argument(state_->program, value);
-    constexpr std::array kScalars = {ValueType::Int, ValueType::Double, ValueType::Bool, ValueType::ScalarType};
-    if (std::ranges::find(kScalars, type_of(ref)) == kScalars.end()) state_->program.wrong_type(ref, "a scalar");
+    constexpr std::array kScalars = {ValueType::Int, ValueType::Double, ValueType::Bool,
+                                     ValueType::ScalarType};
+    if (std::ranges::find(kScalars, type_of(ref)) == kScalars.end())
+      state_->program.wrong_type(ref, "a scalar");
     return ref;
   });
 }
@@ -277,14 +291,18 @@ void ComputeGraph::add_custom_node(CustomNode node) {
 void ComputeGraph::add_resize_node(ResizeFunction resize, std::vector<ValueRef> resize_args) {
   state_->build("add_resize_node", [&] {
     require(resize != nullptr, "the function is empty");
-    runtime::add_node(*state_, {.name = "resize", .resize = std::move(resize), .resize_args = std::move(resize_args)}, false);
+    runtime::add_node(*state_,
+                      {.name = "resize", .resize = std::move(resize), .resize_args = std::move(resize_args)},
+                      false);
   });
 }
 
 void ComputeGraph::virtual_transpose(ValueRef view, std::int64_t dim0, std::int64_t dim1) {
   state_->build("virtual_transpose", [&] {
     runtime::require_view(*state_, view);
-    const auto dim = [&](std::int64_t given) { return static_cast<int>(runtime::checked_dim(given, state_->sizes(view).size())); };
+    const auto dim = [&](std::int64_t given) {
+      return static_cast<int>(runtime::checked_dim(given, state_->sizes(view).size()));
+    };
     state_->add_step(runtime::ViewStep{view, view, runtime::ViewStep::Transpose{dim(dim0), dim(dim1)}});
   });
 }
@@ -301,7 +319,8 @@ void ComputeGraph::virtual_clone(ValueRef view, ValueRef source) {
 ValueRef ComputeGraph::create_params_buffer(std::span<const std::byte> data) {
   return state_->build("create_params_buffer", [&] {
     const std::int64_t limit = state_->device().capabilities().max_uniform_bytes;
-    require(!data.empty() && std::ssize(data) <= limit, "the data has {} bytes, and must have 1 to {}", data.size(), limit);
+    require(!data.empty() && std::ssize(data) <= limit, "the data has {} bytes, and must have 1 to {}",
+            data.size(), limit);
     return state_->program.add(runtime::Params{.bytes = {data.begin(), data.end()}});
   });
 }
@@ -333,7 +352,8 @@ ValueRef ComputeGraph::set_input_tensor(ValueRef tensor, bool use_staging) {
         fail(ErrorKind::InvalidArgument, "{} already has a value", program.describe(tensor));
       }
       if (use_staging) {
-        declared->staging = program.add(runtime::Staging{runtime::Staging::Use::Input, declared->dtype, tensor});
+        declared->staging =
+            program.add(runtime::Staging{runtime::Staging::Use::Input, declared->dtype, tensor});
       } else {
         declared->resident.emplace(declared->sizes, declared->dtype);
         program.resident_inputs.push_back(tensor);
@@ -366,7 +386,8 @@ ValueRef ComputeGraph::set_output_tensor(ValueRef tensor, bool use_staging) {
       runtime::add_destination(*state_, tensor, DeviceTensor(sizes_of(tensor), dtype));
       return tensor;
     }
-    const ValueRef staging = state_->program.add(runtime::Staging{runtime::Staging::Use::Output, dtype, tensor});
+    const ValueRef staging =
+        state_->program.add(runtime::Staging{runtime::Staging::Use::Output, dtype, tensor});
     state_->add_step(runtime::OutputStep{tensor, staging});
     state_->program.outputs.push_back({tensor, staging});
     return staging;
@@ -374,7 +395,8 @@ ValueRef ComputeGraph::set_output_tensor(ValueRef tensor, bool use_staging) {
 }
 
 ValueRef ComputeGraph::set_output_tensor(ValueRef tensor, const DeviceTensor& destination) {
-  return state_->build("set_output_tensor", [&] { return runtime::add_destination(*state_, tensor, destination); });
+  return state_->build("set_output_tensor",
+                       [&] { return runtime::add_destination(*state_, tensor, destination); });
 }
 
 void ComputeGraph::set_val_as_input(ValueRef value) {

@@ -23,7 +23,8 @@ std::int64_t integer_of(GraphState& state, ValueRef value) {
 double number_of(GraphState& state, ValueRef value) {
   const ValueType type = state.program.type_of(value);
   const bool integral = type == ValueType::Int || type == ValueType::SymInt || type == ValueType::Bool;
-  return integral ? static_cast<double>(integer_of(state, value)) : scalar_of<double>(state, value, "a number");
+  return integral ? static_cast<double>(integer_of(state, value))
+                  : scalar_of<double>(state, value, "a number");
 }
 
 bool bool_of(GraphState& state, ValueRef value) { return scalar_of<bool>(state, value, "a Bool"); }
@@ -47,7 +48,9 @@ WorkgroupSize to_workgroup_size(const std::array<ir::Index, 3>& extent) {
   return {at(0), at(1), at(2)};
 }
 
-ValueRef root_in(const Trace& trace, ValueRef tensor) { return trace[tensor].root == ValueRef{} ? tensor : trace[tensor].root; }
+ValueRef root_in(const Trace& trace, ValueRef tensor) {
+  return trace[tensor].root == ValueRef{} ? tensor : trace[tensor].root;
+}
 
 }  // namespace
 }  // namespace runtime
@@ -93,7 +96,8 @@ TensorFormat ComputeGraph::format_of(ValueRef tensor) const {
 TensorFormat ComputeGraph::suggested_format(const Sizes& sizes) const {
   return runtime::in_call("suggested_format", [&] {
     runtime::check_sizes(sizes);
-    return runtime::resolve_format({}, state_->options.format, {-1, DType::Float32, runtime::to_indices(sizes)},
+    return runtime::resolve_format({}, state_->options.format,
+                                   {-1, DType::Float32, runtime::to_indices(sizes)},
                                    [&]() -> const Capabilities& { return state_->device().capabilities(); });
   });
 }
@@ -112,7 +116,8 @@ std::vector<int> ComputeGraph::dim_order_of(ValueRef tensor) const {
 WorkgroupSize ComputeGraph::logical_limits_of(ValueRef tensor) const {
   return runtime::in_call("logical_limits_of", [&] {
     const TensorFormat format = state_->format(tensor);
-    return runtime::to_workgroup_size(runtime::logical_limits_of(format, runtime::to_indices(state_->sizes(tensor))));
+    return runtime::to_workgroup_size(
+        runtime::logical_limits_of(format, runtime::to_indices(state_->sizes(tensor))));
   });
 }
 
@@ -147,7 +152,9 @@ std::int64_t ComputeGraph::get_int(ValueRef value) const {
 }
 
 std::int64_t ComputeGraph::read_symint(ValueRef value) const {
-  return runtime::in_call("read_symint", [&] { return runtime::scalar_of<ir::Index>(*state_, value, "a SymInt").constant_term(); });
+  return runtime::in_call("read_symint", [&] {
+    return runtime::scalar_of<ir::Index>(*state_, value, "a SymInt").constant_term();
+  });
 }
 
 double ComputeGraph::get_double(ValueRef value) const {
@@ -159,28 +166,34 @@ bool ComputeGraph::get_bool(ValueRef value) const {
 }
 
 DType ComputeGraph::get_scalar_type(ValueRef value) const {
-  return runtime::in_call("get_scalar_type", [&] { return runtime::scalar_of<DType>(*state_, value, "a dtype"); });
+  return runtime::in_call("get_scalar_type",
+                          [&] { return runtime::scalar_of<DType>(*state_, value, "a dtype"); });
 }
 
 std::string ComputeGraph::get_string(ValueRef value) const {
-  return runtime::in_call("get_string", [&] { return runtime::scalar_of<std::string>(*state_, value, "a string"); });
+  return runtime::in_call("get_string",
+                          [&] { return runtime::scalar_of<std::string>(*state_, value, "a string"); });
 }
 
 std::vector<std::int64_t> ComputeGraph::get_int_list(ValueRef value) const {
-  return runtime::in_call("get_int_list", [&] { return runtime::items_of(*state_, value, runtime::integer_of); });
+  return runtime::in_call("get_int_list",
+                          [&] { return runtime::items_of(*state_, value, runtime::integer_of); });
 }
 
 std::vector<double> ComputeGraph::get_double_list(ValueRef value) const {
-  return runtime::in_call("get_double_list", [&] { return runtime::items_of(*state_, value, runtime::number_of); });
+  return runtime::in_call("get_double_list",
+                          [&] { return runtime::items_of(*state_, value, runtime::number_of); });
 }
 
 std::vector<bool> ComputeGraph::get_bool_list(ValueRef value) const {
-  return runtime::in_call("get_bool_list", [&] { return runtime::items_of(*state_, value, runtime::bool_of); });
+  return runtime::in_call("get_bool_list",
+                          [&] { return runtime::items_of(*state_, value, runtime::bool_of); });
 }
 
 std::vector<ValueRef> ComputeGraph::get_value_list(ValueRef value) const {
   return runtime::in_call("get_value_list", [&] {
-    return runtime::items_of<ValueRef>(*state_, value, [](runtime::GraphState&, ValueRef item) { return item; });
+    return runtime::items_of<ValueRef>(*state_, value,
+                                       [](runtime::GraphState&, ValueRef item) { return item; });
   });
 }
 

@@ -14,7 +14,8 @@ namespace {
 /// `ref` itself, or the staging buffer of the input or output that it is.
 ValueRef staging_of(const Program& program, ValueRef ref, bool prefer_output) {
   if (program.find<Staging>(ref)) return ref;
-  for (const auto* ports : {prefer_output ? &program.outputs : &program.inputs, prefer_output ? &program.inputs : &program.outputs}) {
+  for (const auto* ports : {prefer_output ? &program.outputs : &program.inputs,
+                            prefer_output ? &program.inputs : &program.outputs}) {
     for (const IOValueRef& port : *ports) {
       if (port.value == ref && port.staging != ValueRef{}) return port.staging;
     }
@@ -28,8 +29,8 @@ void check_data_length(GraphState& state, ValueRef staging, std::size_t length) 
   const std::int64_t bytes = numel(sizes) * size_of(described.dtype);
   if (static_cast<std::int64_t>(length) == bytes) return;
   fail(ErrorKind::InvalidArgument, "{} is {} {} and takes {} bytes, but the data has {}",
-       state.program.describe(described.tensor == ValueRef{} ? staging : described.tensor), name_of(described.dtype),
-       to_string(sizes), bytes, length);
+       state.program.describe(described.tensor == ValueRef{} ? staging : described.tensor),
+       name_of(described.dtype), to_string(sizes), bytes, length);
 }
 
 /// The value that holds the DeviceTensor behind `tensor`.
@@ -61,7 +62,8 @@ void resize_declared_input(GraphState& state, ValueRef input, SizesView sizes) {
 
 DeviceTensor ComputeGraph::device_tensor_of(ValueRef tensor) const {
   const runtime::Program& program = state_->program;
-  return runtime::in_call("device_tensor_of", [&] { return *program.device_tensor(runtime::holder_of(program, tensor)); });
+  return runtime::in_call("device_tensor_of",
+                          [&] { return *program.device_tensor(runtime::holder_of(program, tensor)); });
 }
 
 void ComputeGraph::bind_device_tensor(ValueRef tensor, const DeviceTensor& replacement) {
@@ -69,10 +71,11 @@ void ComputeGraph::bind_device_tensor(ValueRef tensor, const DeviceTensor& repla
     state_->require_at_rest();
     const ValueRef holder = runtime::holder_of(state_->program, tensor);
     auto* input = state_->program.find<runtime::DeclaredTensor>(holder);
-    DeviceTensor& bound = input != nullptr ? *input->resident : state_->program.find<runtime::Destination>(holder)->tensor;
+    DeviceTensor& bound =
+        input != nullptr ? *input->resident : state_->program.find<runtime::Destination>(holder)->tensor;
     if (bound == replacement) return;
-    require(bound.dtype() == replacement.dtype(), "the tensor is {}, but the replacement is {}", name_of(bound.dtype()),
-            name_of(replacement.dtype()));
+    require(bound.dtype() == replacement.dtype(), "the tensor is {}, but the replacement is {}",
+            name_of(bound.dtype()), name_of(replacement.dtype()));
     require(bound.resident()->layout() == replacement.resident()->layout(),
             "a buffer must replace a buffer, and an image an image of the same format and rank");
     if (input != nullptr) state_->resize_input(holder, replacement.sizes());
@@ -87,15 +90,17 @@ void ComputeGraph::update_params_buffer(ValueRef params, std::span<const std::by
     if (found == nullptr || found->kind != runtime::Params::Kind::Bytes) {
       state_->program.wrong_type(params, "a params buffer from create_params_buffer");
     }
-    require(data.size() == found->bytes.size(), "the buffer has {} bytes, but the data has {}", found->bytes.size(), data.size());
+    require(data.size() == found->bytes.size(), "the buffer has {} bytes, but the data has {}",
+            found->bytes.size(), data.size());
     std::ranges::copy(data, found->bytes.begin());
     ++state_->runner().params_version;
   });
 }
 
 std::span<std::byte> ComputeGraph::staging_memory(ValueRef staging) {
-  return runtime::in_call("staging_memory",
-                          [&] { return state_->staging_memory(runtime::staging_of(state_->program, staging, false)); });
+  return runtime::in_call("staging_memory", [&] {
+    return state_->staging_memory(runtime::staging_of(state_->program, staging, false));
+  });
 }
 
 void ComputeGraph::copy_into_staging(ValueRef staging, std::span<const std::byte> data) {
@@ -148,7 +153,8 @@ PlanInfo ComputeGraph::profile() {
   return runtime::in_call("profile", [&] {
     state_->prepack();
     PlanInfo info = runtime::describe_plan(*state_->plan());
-    if (!device().capabilities().timestamps) fail(ErrorKind::Unsupported, "this device cannot time dispatches");
+    if (!device().capabilities().timestamps)
+      fail(ErrorKind::Unsupported, "this device cannot time dispatches");
     const gpu::Timestamps timestamps(device(), static_cast<int>(info.dispatches.size()) + 1);
     state_->submit({}, &timestamps);
     state_->wait();

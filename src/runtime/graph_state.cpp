@@ -1,5 +1,6 @@
 #include "runtime/graph_state.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
@@ -17,16 +18,11 @@ std::int64_t load_integer(const std::byte* address) {
 
 std::int64_t load_integer(const std::byte* address, DType dtype) {
   switch (dtype) {
-    case DType::Int64:
-      return load_integer<std::int64_t>(address);
-    case DType::Int32:
-      return load_integer<std::int32_t>(address);
-    case DType::Int16:
-      return load_integer<std::int16_t>(address);
-    case DType::Int8:
-      return load_integer<std::int8_t>(address);
-    default:
-      return load_integer<std::uint8_t>(address);
+    case DType::Int64: return load_integer<std::int64_t>(address);
+    case DType::Int32: return load_integer<std::int32_t>(address);
+    case DType::Int16: return load_integer<std::int16_t>(address);
+    case DType::Int8: return load_integer<std::int8_t>(address);
+    default: return load_integer<std::uint8_t>(address);
   }
 }
 
@@ -36,11 +32,13 @@ std::uint32_t bits_of(const ShaderConstant& constant) {
 
 }  // namespace
 
-GraphState::GraphState(GraphOptions graph_options, ComputeGraph& graph) : options(std::move(graph_options)), owner(&graph) {
+GraphState::GraphState(GraphOptions graph_options, ComputeGraph& graph)
+    : options(std::move(graph_options)), owner(&graph) {
   require(options.prepack_initial_threshold_nbytes > 0 && options.prepack_threshold_nbytes > 0,
           "the prepack thresholds must be positive");
   require(options.max_plans > 0, "max_plans must be positive");
-  require(!is_packed_int8(options.format.layout), "a packed int8 layout is for single tensors, not for a whole graph");
+  require(!is_packed_int8(options.format.layout),
+          "a packed int8 layout is for single tensors, not for a whole graph");
   require(!options.local_size || std::ranges::min(*options.local_size) > 0, "local_size must be positive");
 }
 
@@ -82,8 +80,8 @@ std::string GraphState::describe_changes() {
                  std::to_string(input.accepted_sizes[dim]);
     }
     if (changes.empty()) return;
-    text += (text.empty() ? "with " : " and ") + program.describe(ref) + " of sizes " + to_string(input.sizes) + " (" +
-            changes + ")";
+    text += (text.empty() ? "with " : " and ") + program.describe(ref) + " of sizes " +
+            to_string(input.sizes) + " (" + changes + ")";
   });
   return text.empty() ? text : text + ": ";
 }
@@ -138,7 +136,8 @@ WorkgroupSize GraphState::local_size(std::size_t node, const WorkgroupSize& glob
   node_kernels_.resize(program.nodes.size());
   WorkgroupSize& size = node_kernels_[node].local_size;
   // Chosen once, so that a node has one pipeline for all sizes.
-  if (size[0] == 0) size = program.nodes[node].definition.local_size.value_or(owner->create_local_wg_size(global_size));
+  if (size[0] == 0)
+    size = program.nodes[node].definition.local_size.value_or(owner->create_local_wg_size(global_size));
   return size;
 }
 
@@ -146,7 +145,8 @@ void GraphState::compile_last_node() {
   const CustomNode& node = program.nodes.back().definition;
   NodeKernel& kernel = node_kernels_.back();
   gpu::Shader shader{node.name, node.glsl, node.spirv, {kernel.local_size.begin(), kernel.local_size.end()}};
-  for (const ShaderConstant& constant : node.specialization_constants) shader.specialization.push_back(bits_of(constant));
+  for (const ShaderConstant& constant : node.specialization_constants)
+    shader.specialization.push_back(bits_of(constant));
   for (const ShaderConstant& constant : node.push_constants) {
     const auto bytes = std::bit_cast<std::array<std::byte, 4>>(bits_of(constant));
     kernel.push_constants.insert(kernel.push_constants.end(), bytes.begin(), bytes.end());
@@ -170,7 +170,8 @@ void GraphState::compile_last_node() {
         continue;
       }
       const DType texel = kernels::texel_type(program.dtype_of(ref)).value();
-      bindings.emplace_back(gpu::Image(device(), texel, storage == StorageType::Texture2D ? 2 : 3, {1, 1, 1}));
+      bindings.emplace_back(
+          gpu::Image(device(), texel, storage == StorageType::Texture2D ? 2 : 3, {1, 1, 1}));
     }
   }
   bindings.insert(bindings.end(), node.params.size(), buffer);
@@ -193,10 +194,12 @@ SizesView GraphState::sizes(ValueRef tensor) {
   if (functions.is_running()) return functions.get(tensor);
   const auto* staging = program.find<Staging>(tensor);
   if (staging != nullptr && staging->use == Staging::Use::Input) return sizes(staging->tensor);
-  if (const auto* declared = program.find<DeclaredTensor>(tensor); declared != nullptr && declared->is_input()) {
+  if (const auto* declared = program.find<DeclaredTensor>(tensor);
+      declared != nullptr && declared->is_input()) {
     return declared->resident ? declared->resident->sizes() : declared->sizes;
   }
-  if (const auto port = plan_ != nullptr ? plan_->port_of(tensor) : std::nullopt) return plan_->port_sizes(*port);
+  if (const auto port = plan_ != nullptr ? plan_->port_of(tensor) : std::nullopt)
+    return plan_->port_sizes(*port);
   const Trace& current = trace();
   queried_sizes_.clear();
   for (const ir::Index& size : std::get<ir::Tensor>(current[tensor].value).sizes) {
@@ -230,14 +233,10 @@ TensorFormat GraphState::format(ValueRef tensor) {
 std::int64_t GraphState::read(const Source& source) {
   const auto position = static_cast<std::size_t>(source.position);
   switch (source.kind) {
-    case Source::Kind::Dimension:
-      return program.find<DeclaredTensor>({source.owner})->sizes[position];
-    case Source::Kind::SymInt:
-      return program.find<SymInt>({source.owner})->value;
-    case Source::Kind::Element:
-      return read_element({source.owner}, source.position);
-    default:
-      return functions.last_results(static_cast<std::size_t>(source.owner)).flat.at(position);
+    case Source::Kind::Dimension: return program.find<DeclaredTensor>({source.owner})->sizes[position];
+    case Source::Kind::SymInt: return program.find<SymInt>({source.owner})->value;
+    case Source::Kind::Element: return read_element({source.owner}, source.position);
+    default: return functions.last_results(static_cast<std::size_t>(source.owner)).flat.at(position);
   }
 }
 

@@ -20,7 +20,8 @@ decltype(auto) in_call(std::string_view name, const Body& body) {
   }
 }
 
-/// All that a ComputeGraph holds: its program, the sizes that it has been given, and the plans made from those.
+/// All that a ComputeGraph holds: its program, the sizes that it has been given, and the plans made from
+/// those.
 class GraphState final : public Environment {
  public:
   GraphState(GraphOptions graph_options, ComputeGraph& graph);

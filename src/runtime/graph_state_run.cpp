@@ -12,15 +12,18 @@ namespace {
 /// Staging is made large enough for an input's bounds at once, unless that is more than this.
 constexpr double kMostSpeculativeStagingBytes = 256 << 20;
 
-passes::Target target_for(const GraphOptions& options, const Capabilities& capabilities, bool simple_kernels) {
+passes::Target target_for(const GraphOptions& options, const Capabilities& capabilities,
+                          bool simple_kernels) {
   passes::Target target;
   target.capabilities = capabilities;
   target.half_precision = options.precision == Precision::Float16;
   target.optimise = options.optimize;
   target.simple_kernels = simple_kernels;
   target.storage = storage_of(options.format.storage);
-  if (options.format.layout != MemoryLayout::Automatic) target.packed_dim = packed_dim_of(options.format.layout);
-  if (const auto& size = options.local_size) target.workgroup_size = static_cast<int>((*size)[0] * (*size)[1] * (*size)[2]);
+  if (options.format.layout != MemoryLayout::Automatic)
+    target.packed_dim = packed_dim_of(options.format.layout);
+  if (const auto& size = options.local_size)
+    target.workgroup_size = static_cast<int>((*size)[0] * (*size)[1] * (*size)[2]);
   return target;
 }
 
@@ -33,16 +36,19 @@ Runner& GraphState::runner() {
 }
 
 void GraphState::require_at_rest() {
-  require(!functions.is_running() && expanding.empty(), "not allowed in a resize function or a custom operator");
+  require(!functions.is_running() && expanding.empty(),
+          "not allowed in a resize function or a custom operator");
   if (runner_) runner_->require_idle();
 }
 
 void GraphState::check_new_sizes(ValueRef tensor, SizesView new_sizes) const {
   try {
     const auto* declared = program.find<DeclaredTensor>(tensor);
-    declared != nullptr ? check_resize(new_sizes, declared->sizes.size(), declared->options) : check_sizes(new_sizes);
+    declared != nullptr ? check_resize(new_sizes, declared->sizes.size(), declared->options)
+                        : check_sizes(new_sizes);
   } catch (const Error& error) {
-    fail(error.kind(), "{} cannot take sizes {}: {}", program.describe(tensor), to_string(new_sizes), error.what());
+    fail(error.kind(), "{} cannot take sizes {}: {}", program.describe(tensor), to_string(new_sizes),
+         error.what());
   }
 }
 
@@ -56,7 +62,8 @@ void GraphState::resize_input(ValueRef input, SizesView new_sizes) {
 }
 
 void GraphState::follow_resident_sizes() {
-  for (const ValueRef input : program.resident_inputs) resize_input(input, program.device_tensor(input)->sizes());
+  for (const ValueRef input : program.resident_inputs)
+    resize_input(input, program.device_tensor(input)->sizes());
 }
 
 void GraphState::propagate_resize() {
@@ -110,11 +117,13 @@ bool GraphState::has_dynamic_sizes() {
 
 void GraphState::compile(Headroom headroom) {
   report_progress(options, {"compiling", 0, 1});
-  const bool up_to_date = lowering_ && !changed_ && !lowering_->trace().reads_elements && headroom == Headroom::Generous;
+  const bool up_to_date =
+      lowering_ && !changed_ && !lowering_->trace().reads_elements && headroom == Headroom::Generous;
   std::unique_ptr<Lowering> lowered = up_to_date ? std::move(lowering_) : lower(headroom);
   auto [graph, traced] = std::move(*lowered).finish();
   lowered.reset();
-  passes::Schedule schedule = passes::compile(std::move(graph), target_for(options, capabilities(), simple_kernels_));
+  passes::Schedule schedule =
+      passes::compile(std::move(graph), target_for(options, capabilities(), simple_kernels_));
   auto made = std::make_unique<Plan>(std::move(traced), std::move(schedule), *workspace_, node_kernels_);
 
   plan_ = made.get();
@@ -122,13 +131,15 @@ void GraphState::compile(Headroom headroom) {
   lowering_.reset();
   runner_->bindings_changed = true;
   ++workspace_->totals.plans;
-  for (const auto& [glsl, index] : plan_->kernels().sources()) kernel_hashes_.insert(std::hash<std::string_view>()(glsl));
+  for (const auto& [glsl, index] : plan_->kernels().sources())
+    kernel_hashes_.insert(std::hash<std::string_view>()(glsl));
   program.for_each_input([](ValueRef, DeclaredTensor& input) {
     for (std::size_t dim = 0; dim < input.sizes.size(); ++dim) input.varies[dim] = input.is_dynamic(dim);
     input.compiled_sizes = input.sizes;
   });
   // Only now, since the new plan has taken what weights it can from the old.
-  if (std::ssize(plans_) > options.max_plans) discard(std::ranges::min_element(plans_, {}, &KeptPlan::last_used)->plan.get());
+  if (std::ssize(plans_) > options.max_plans)
+    discard(std::ranges::min_element(plans_, {}, &KeptPlan::last_used)->plan.get());
 }
 
 void GraphState::discard(const Plan* discarded) {
@@ -144,7 +155,8 @@ void GraphState::load_plan() {
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::Interrupted) throw;
       const bool try_simpler = plan_->kernels().failed() && !simple_kernels_;
-      const bool try_smaller = error.kind() == ErrorKind::OutOfMemory && headroom == Headroom::Generous && has_dynamic_sizes();
+      const bool try_smaller =
+          error.kind() == ErrorKind::OutOfMemory && headroom == Headroom::Generous && has_dynamic_sizes();
       discard(plan_);
       if (try_simpler) {
         simple_kernels_ = true;
@@ -185,7 +197,8 @@ void GraphState::wait() {
 }
 
 std::int64_t GraphState::staging_capacity(ValueRef staging, const DeclaredTensor& input) const {
-  if (const auto port = plan_ != nullptr ? plan_->port_of(staging) : std::nullopt) return plan_->port_capacity(*port);
+  if (const auto port = plan_ != nullptr ? plan_->port_of(staging) : std::nullopt)
+    return plan_->port_capacity(*port);
   if (input.options.max_sizes.empty()) return 0;
   double bytes = size_of(input.dtype);
   for (std::size_t dim = 0; dim < input.sizes.size(); ++dim) {
@@ -198,11 +211,13 @@ std::span<std::byte> GraphState::staging_memory(ValueRef staging) {
   require_at_rest();
   const Staging& described = *program.find<Staging>(staging);
   if (described.use == Staging::Use::Output && !outputs_ready_) {
-    fail(ErrorKind::InvalidArgument, "there is no result for {} yet: call execute first", program.describe(described.tensor));
+    fail(ErrorKind::InvalidArgument, "there is no result for {} yet: call execute first",
+         program.describe(described.tensor));
   }
   const std::int64_t bytes = numel(sizes(staging)) * size_of(described.dtype);
   const bool is_input = described.use == Staging::Use::Input;
-  const std::int64_t capacity = is_input ? staging_capacity(staging, *program.find<DeclaredTensor>(described.tensor)) : 0;
+  const std::int64_t capacity =
+      is_input ? staging_capacity(staging, *program.find<DeclaredTensor>(described.tensor)) : 0;
   const TensorMemory& memory = runner().host_memory(staging, bytes, capacity);
   runner_->host_buffer(staging).filled = true;
   return memory.whole.host().first(static_cast<std::size_t>(bytes));

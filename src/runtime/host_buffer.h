@@ -4,8 +4,9 @@
 
 namespace pumice::runtime {
 
-/// The staging memory of one input or output. When it grows it keeps the smaller buffers, and always picks the first
-/// that fits, so that commands recorded for earlier sizes stay valid. Sizes at least double, which bounds the waste.
+/// The staging memory of one input or output. When it grows it keeps the smaller buffers, and always picks
+/// the first that fits, so that commands recorded for earlier sizes stay valid. Sizes at least double, which
+/// bounds the waste.
 class HostBuffer {
  public:
   explicit HostBuffer(gpu::Memory kind) : kind_(kind) {}

@@ -32,7 +32,8 @@ gpu::Pipeline KernelSet::get(const kernels::Dispatch& dispatch) {
 void KernelSet::wait(const GraphOptions& options) {
   if (!options.on_progress) return;
   batch_.value().wait([&](std::size_t done, std::size_t total) {
-    report_progress(options, {"compiling", static_cast<std::int64_t>(done), static_cast<std::int64_t>(total)});
+    report_progress(options,
+                    {"compiling", static_cast<std::int64_t>(done), static_cast<std::int64_t>(total)});
   });
 }
 

@@ -13,7 +13,8 @@ namespace pumice::runtime {
 /// Tells `options.on_progress`, and throws if it says to stop.
 void report_progress(const GraphOptions& options, const Progress& progress);
 
-/// The distinct generated kernels of a plan, compiled in the background in the order in which they were added.
+/// The distinct generated kernels of a plan, compiled in the background in the order in which they were
+/// added.
 class KernelSet {
  public:
   /// `dispatch` must outlive the set.

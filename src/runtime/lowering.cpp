@@ -17,7 +17,9 @@ std::string label_of(const CallStep& step) {
 Lowering::Lowering(const Program& program, Environment& environment, const TensorFormat& default_format,
                    Headroom headroom)
     : program_(program), environment_(environment), default_format_(default_format), headroom_(headroom) {
-  builder_.read_input = [this](ir::TensorId input, std::int64_t address) { return element_of_input(input, address); };
+  builder_.read_input = [this](ir::TensorId input, std::int64_t address) {
+    return element_of_input(input, address);
+  };
 }
 
 void Lowering::apply(const Step& step) {
@@ -120,8 +122,9 @@ void Lowering::declare_tensor(ValueRef ref, const DeclaredTensor& tensor) {
   ir::Sizes sizes;
   for (std::size_t dim = 0; dim < tensor.sizes.size(); ++dim) {
     const Source source{Source::Kind::Dimension, ref.index, static_cast<std::int64_t>(dim)};
-    sizes.push_back(tensor.is_dynamic(dim) ? size_from(source, options.max_sizes.empty() ? kUnbounded : options.max_sizes[dim])
-                           : constant_from(source));
+    sizes.push_back(tensor.is_dynamic(dim)
+                        ? size_from(source, options.max_sizes.empty() ? kUnbounded : options.max_sizes[dim])
+                        : constant_from(source));
   }
 
   builder_.set_source(program_.describe(ref));
@@ -172,7 +175,8 @@ Lowering::Outcome Lowering::lower_call(const CallStep& step) {
   call.name = step.name;
   builder_.set_source(label_of(step));
   for (const Argument& argument : step.arguments) call.arguments.push_back(value_of(argument));
-  for (const auto& [name, argument] : step.options.keywords) call.keywords.emplace_back(name, value_of(argument));
+  for (const auto& [name, argument] : step.options.keywords)
+    call.keywords.emplace_back(name, value_of(argument));
   for (const std::optional<DType>& dtype : step.options.result_dtypes) {
     if (!dtype) break;
     call.result_dtypes.push_back(*dtype);
@@ -189,8 +193,10 @@ Lowering::Outcome Lowering::lower_call(const CallStep& step) {
 void Lowering::bind_call(const CallStep& step, Outcome outcome) {
   for (const auto& [position, value] : outcome.lowered.mutations) {
     const auto index = static_cast<std::size_t>(position);
-    const auto* target = index < step.arguments.size() ? std::get_if<ValueRef>(&step.arguments[index].get()) : nullptr;
-    require(target != nullptr, "{} changes argument {}, which must be passed by position", step.name, position);
+    const auto* target =
+        index < step.arguments.size() ? std::get_if<ValueRef>(&step.arguments[index].get()) : nullptr;
+    require(target != nullptr, "{} changes argument {}, which must be passed by position", step.name,
+            position);
     write(*target, value);
   }
   bind_result(step.result, outcome.lowered.result);
@@ -218,7 +224,8 @@ void Lowering::assign(const AssignStep& step) {
   ir::Tensor target = shape_of(step.target);
   if (value.dtype != target.dtype || !ir::identical(value.sizes, target.sizes)) {
     target = builder_.map(target.sizes, target.dtype, [](const ir::Coords&) { return ir::Expr(0); });
-    const ops::Call copy{.name = "aten.copy.default", .arguments = {target, value}, .keywords = {}, .result_dtypes = {}};
+    const ops::Call copy{
+        .name = "aten.copy.default", .arguments = {target, value}, .keywords = {}, .result_dtypes = {}};
     value = std::get<ir::Tensor>(ops::lower(builder_, copy).result);
   }
   detach_operator_views(step.target);

@@ -13,11 +13,13 @@ enum class Headroom : std::uint8_t {
   None,      ///< Not at all: the second try, when that is past the device's memory or a limit.
 };
 
-/// Turns the steps of a program into primitives, for the sizes that its inputs have now. Tensors of the program can
-/// be written, and share elements; those of the IR cannot, so each write gives a value a new IR tensor.
+/// Turns the steps of a program into primitives, for the sizes that its inputs have now. Tensors of the
+/// program can be written, and share elements; those of the IR cannot, so each write gives a value a new IR
+/// tensor.
 class Lowering {
  public:
-  Lowering(const Program& program, Environment& environment, const TensorFormat& default_format, Headroom headroom);
+  Lowering(const Program& program, Environment& environment, const TensorFormat& default_format,
+           Headroom headroom);
   Lowering(const Lowering&) = delete;
   Lowering& operator=(const Lowering&) = delete;
 
@@ -85,7 +87,8 @@ class Lowering {
   ir::Tensor look_through(int link, ir::Tensor tensor);
   void link_view(ValueRef view, ValueRef base, Look look, bool only_reshapes, bool by_operator);
   void make_view(const ViewStep& step);
-  void make_window(ValueRef view, ValueRef base, const ir::Sizes& sizes, std::vector<int> order, std::int64_t offset);
+  void make_window(ValueRef view, ValueRef base, const ir::Sizes& sizes, std::vector<int> order,
+                   std::int64_t offset);
   void link_operator_views(const CallStep& step, const Outcome& outcome);
   void detach_operator_views(ValueRef tensor);
   void claim_shared_object(ValueRef root);

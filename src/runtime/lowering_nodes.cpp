@@ -47,7 +47,8 @@ std::optional<std::array<ir::Index, 3>> Lowering::run_functions(std::size_t inde
   for (const ValueRef ref : node.watched) {
     const ir::Sizes sizes =
         program_.is_tensor(ref) ? shape_of(ref).sizes : ir::Sizes{std::get<ir::Index>(value_of(ref))};
-    const bool given = program_.is_tensor(ref) && shape_of(root_of(ref)).id >= 0 && !uses_as(node, ref, Access::Write);
+    const bool given =
+        program_.is_tensor(ref) && shape_of(root_of(ref)).id >= 0 && !uses_as(node, ref, Access::Write);
     for (const ir::Index& size : sizes) {
       symbolic = symbolic || !size.is_constant();
       if (given && size.is_constant()) fixed_sizes.insert(size.constant_term());
@@ -73,10 +74,12 @@ std::optional<std::array<ir::Index, 3>> Lowering::run_functions(std::size_t inde
     ir::Sizes sizes;
     for (const std::int64_t size : results.view[entry]) {
       const bool bounded = declared != nullptr && !declared->options.max_sizes.empty();
-      const bool varies = results.varies[static_cast<std::size_t>(source.position)] || !fixed_sizes.contains(size);
-      sizes.push_back(symbolic && varies
-                          ? size_from(next(), bounded ? declared->options.max_sizes[sizes.size()] : kUnbounded)
-                          : constant_from(next()));
+      const bool varies =
+          results.varies[static_cast<std::size_t>(source.position)] || !fixed_sizes.contains(size);
+      sizes.push_back(
+          symbolic && varies
+              ? size_from(next(), bounded ? declared->options.max_sizes[sizes.size()] : kUnbounded)
+              : constant_from(next()));
     }
     resize_from_node(ref, sizes, node);
   }
@@ -94,9 +97,11 @@ void Lowering::resize_from_node(ValueRef ref, const ir::Sizes& sizes, const Node
   ir::Tensor& tensor = shape_of(ref);
   if (tensor.id >= 0 && ir::identical(tensor.sizes, sizes)) return;
   const auto* declared = program_.find<DeclaredTensor>(ref);
-  const bool replaced = tensor.id < 0 || (uses_as(node, ref, Access::Write) && !uses_as(node, ref, Access::Read));
+  const bool replaced =
+      tensor.id < 0 || (uses_as(node, ref, Access::Write) && !uses_as(node, ref, Access::Read));
   if (declared == nullptr || declared->is_input() || !replaced) {
-    fail(ErrorKind::InvalidArgument, "{} cannot be resized here: it is not a view, nor a tensor that is yet to be written",
+    fail(ErrorKind::InvalidArgument,
+         "{} cannot be resized here: it is not a view, nor a tensor that is yet to be written",
          program_.describe(ref));
   }
   tensor = {-1, tensor.dtype, sizes};
@@ -121,8 +126,7 @@ ParameterBlock Lowering::parameter_block(ValueRef ref) {
   if (params->kind == Params::Kind::Bytes) return {.bytes = ref};
   const ir::Sizes sizes = shape_of(params->tensor).sizes;
   switch (params->kind) {
-    case Params::Kind::Sizes:
-      return {.integers = width_first(sizes, 1)};
+    case Params::Kind::Sizes: return {.integers = width_first(sizes, 1)};
     case Params::Kind::Strides: {
       const ir::Layout layout = node_layout(params->tensor);
       return {.integers = width_first(strides_of(layout, sizes), layout.element_count(sizes))};
@@ -131,8 +135,7 @@ ParameterBlock Lowering::parameter_block(ValueRef ref) {
       const auto limits = logical_limits_of(program_.node_formats.at(params->tensor), sizes);
       return {.integers = {limits.begin(), limits.end()}};
     }
-    default:
-      return {.integers = {ir::product(sizes)}};
+    default: return {.integers = {ir::product(sizes)}};
   }
 }
 
@@ -172,7 +175,8 @@ void Lowering::add_launch(std::size_t index, std::optional<std::array<ir::Index,
   for (const ValueRef ref : node.params) launch.params.push_back(parameter_block(ref));
 
   WorkgroupSize global_size;
-  for (std::size_t axis = 0; axis < 3; ++axis) global_size[axis] = static_cast<std::uint32_t>(trace_.evaluate((*grid)[axis]));
+  for (std::size_t axis = 0; axis < 3; ++axis)
+    global_size[axis] = static_cast<std::uint32_t>(trace_.evaluate((*grid)[axis]));
   const WorkgroupSize local_size = environment_.local_size(index, global_size);
   for (std::size_t axis = 0; axis < 3; ++axis) {
     launch.groups[axis] = ir::ceil_div((*grid)[axis], std::int64_t{local_size[axis]});

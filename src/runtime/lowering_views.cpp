@@ -20,15 +20,16 @@ enum class Aliasing : std::uint8_t {
 Aliasing aliasing_of(std::string_view name) {
   static const std::map<std::string_view, Aliasing> table = [] {
     std::map<std::string_view, Aliasing> names;
-    for (const char* view : {"as_strided", "chunk", "diagonal", "expand", "expand_as", "movedim", "narrow", "permute",
-                             "select", "slice", "split", "split_with_sizes", "swapaxes", "t", "transpose", "unbind",
-                             "unfold"}) {
+    for (const char* view :
+         {"as_strided", "chunk", "diagonal", "expand", "expand_as", "movedim", "narrow", "permute", "select",
+          "slice", "split", "split_with_sizes", "swapaxes", "t", "transpose", "unbind", "unfold"}) {
       names[view] = Aliasing::Selects;
     }
     for (const char* view : {"alias", "detach", "squeeze", "unflatten", "unsqueeze", "view", "view_as"}) {
       names[view] = Aliasing::Reshapes;
     }
-    for (const char* view : {"contiguous", "flatten", "reshape", "reshape_as"}) names[view] = Aliasing::ReshapesOrCopies;
+    for (const char* view : {"contiguous", "flatten", "reshape", "reshape_as"})
+      names[view] = Aliasing::ReshapesOrCopies;
     return names;
   }();
   const std::size_t space = name.find("aten");
@@ -87,7 +88,8 @@ void Lowering::write(ValueRef ref, const ir::Tensor& value) {
   const ValueRef root = root_of(ref);
   const auto* staging = program_.find<Staging>(root);
   if ((staging != nullptr && staging->use != Staging::Use::CustomNodes) || program_.find<Destination>(root)) {
-    fail(ErrorKind::InvalidArgument, "{} belongs to an input or output, and cannot be written", program_.describe(root));
+    fail(ErrorKind::InvalidArgument, "{} belongs to an input or output, and cannot be written",
+         program_.describe(root));
   }
   ir::Tensor whole = shape_of(root);
   if (whole.id >= 0) trace_[root].mutated = true;
@@ -100,12 +102,13 @@ void Lowering::write(ValueRef ref, const ir::Tensor& value) {
   } else {
     // The same view of a tensor of positions tells where each element belongs.
     const ir::Sizes sizes = whole.sizes;
-    const ir::Tensor positions = look_through(link, builder_.map(sizes, DType::Int32, [&](const ir::Coords& coords) {
-      return ir::Expr(ir::flatten(coords, sizes));
-    }));
+    const ir::Tensor positions = look_through(
+        link, builder_.map(sizes, DType::Int32,
+                           [&](const ir::Coords& coords) { return ir::Expr(ir::flatten(coords, sizes)); }));
     if (whole.id < 0) whole = builder_.map(sizes, whole.dtype, [](const ir::Coords&) { return ir::Expr(0); });
     whole = builder_.scatter(whole, value.sizes, 0, [&](const ir::Coords& coords, const ir::Tensor&) {
-      return ir::Write{ir::unflatten(ir::checked_index(positions(coords), ir::product(sizes)), sizes), value(coords)};
+      return ir::Write{ir::unflatten(ir::checked_index(positions(coords), ir::product(sizes)), sizes),
+                       value(coords)};
     });
   }
   shape_of(root) = whole;
@@ -144,7 +147,8 @@ void Lowering::make_view(const ViewStep& step) {
   Look look;
   if (const auto* transpose = std::get_if<ViewStep::Transpose>(&step.change)) {
     std::vector<int> order = row_major(shape.sizes.size());
-    std::swap(order[static_cast<std::size_t>(transpose->first)], order[static_cast<std::size_t>(transpose->second)]);
+    std::swap(order[static_cast<std::size_t>(transpose->first)],
+              order[static_cast<std::size_t>(transpose->second)]);
     shape.sizes = reordered(shape.sizes, order);
     look = [this, order](const ir::Tensor& base) { return builder_.permute(base, order); };
   }
@@ -177,7 +181,8 @@ void Lowering::link_operator_views(const CallStep& step, const Outcome& outcome)
   if (const auto* result = std::get_if<ir::Tensor>(&outcome.lowered.result)) {
     for (const auto& [position, value] : outcome.lowered.mutations) {
       if (value.id != result->id) continue;
-      link_view(step.result, std::get<ValueRef>(step.arguments[static_cast<std::size_t>(position)].get()), {}, true, true);
+      link_view(step.result, std::get<ValueRef>(step.arguments[static_cast<std::size_t>(position)].get()), {},
+                true, true);
       return;
     }
   }

@@ -52,7 +52,8 @@ void NodeFunctions::forget_from(std::size_t node) { memos_.resize(std::min(memos
 std::size_t NodeFunctions::entry_of(ValueRef ref) const {
   const auto found = std::ranges::find(running_->watched, ref);
   if (found == running_->watched.end()) {
-    fail(ErrorKind::InvalidArgument, "{} is not among the node's args or resize_args", program_.describe(ref));
+    fail(ErrorKind::InvalidArgument, "{} is not among the node's args or resize_args",
+         program_.describe(ref));
   }
   return static_cast<std::size_t>(found - running_->watched.begin());
 }

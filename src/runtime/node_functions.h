@@ -4,8 +4,8 @@
 
 namespace pumice::runtime {
 
-/// Calls the resize and size functions of nodes, and remembers their answers. While one runs, the graph's queries are
-/// answered from here, so that it sees its arguments as they are at its own place in the program.
+/// Calls the resize and size functions of nodes, and remembers their answers. While one runs, the graph's
+/// queries are answered from here, so that it sees its arguments as they are at its own place in the program.
 class NodeFunctions {
  public:
   explicit NodeFunctions(const Program& program) : program_(program) {}

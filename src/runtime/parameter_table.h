@@ -5,8 +5,8 @@
 
 namespace pumice::runtime {
 
-/// The integers of a plan that depend on its symbols, in one buffer that the host writes: the parameters of kernels,
-/// and the group counts of indirect dispatches.
+/// The integers of a plan that depend on its symbols, in one buffer that the host writes: the parameters of
+/// kernels, and the group counts of indirect dispatches.
 class ParameterTable {
  public:
   struct Range {

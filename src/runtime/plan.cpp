@@ -7,9 +7,13 @@
 
 namespace pumice::runtime {
 
-Plan::Plan(Trace trace, passes::Schedule schedule, Workspace& workspace, std::span<const NodeKernel> node_kernels)
-    : trace_(std::move(trace)), schedule_(std::move(schedule)), workspace_(workspace),
-      matcher_(trace_, schedule_.graph.symbols.guards()), weights_(schedule_, workspace, kernels_),
+Plan::Plan(Trace trace, passes::Schedule schedule, Workspace& workspace,
+           std::span<const NodeKernel> node_kernels)
+    : trace_(std::move(trace)),
+      schedule_(std::move(schedule)),
+      workspace_(workspace),
+      matcher_(trace_, schedule_.graph.symbols.guards()),
+      weights_(schedule_, workspace, kernels_),
       parameters_(workspace.allocator.device().capabilities().binding_alignment) {
   const Device& device = workspace.allocator.device();
   std::vector<const passes::Dispatch*> dispatches;
@@ -30,7 +34,8 @@ Plan::Plan(Trace trace, passes::Schedule schedule, Workspace& workspace, std::sp
   evaluate_port_sizes();
 }
 
-void Plan::add_launch(const passes::Dispatch& dispatch, bool starts_level, std::span<const NodeKernel> node_kernels) {
+void Plan::add_launch(const passes::Dispatch& dispatch, bool starts_level,
+                      std::span<const NodeKernel> node_kernels) {
   Launch launch{&dispatch, starts_level};
   if (dispatch.custom) {
     launch.node = &trace_.launches.at(static_cast<std::size_t>(*dispatch.custom));
@@ -41,8 +46,9 @@ void Plan::add_launch(const passes::Dispatch& dispatch, bool starts_level, std::
     launch.pipeline = node_kernels[launch.node->node].pipeline;
     launch.push_constants = node_kernels[launch.node->node].push_constants;
     for (const ParameterBlock& block : launch.node->params) {
-      launch.parameters.push_back(block.bytes == ValueRef{} ? parameters_.add(block.integers)
-                                                            : parameters_.add(block.bytes, workspace_.program));
+      launch.parameters.push_back(block.bytes == ValueRef{}
+                                      ? parameters_.add(block.integers)
+                                      : parameters_.add(block.bytes, workspace_.program));
     }
   } else {
     kernels_.add(dispatch);
@@ -51,8 +57,9 @@ void Plan::add_launch(const passes::Dispatch& dispatch, bool starts_level, std::
 
   const std::array<ir::Index, 3>& groups = launch.node != nullptr ? launch.node->groups : dispatch.groups;
   if (std::ranges::all_of(groups, &ir::Index::is_constant)) {
-    std::ranges::transform(groups, launch.groups.begin(),
-                           [](const ir::Index& count) { return static_cast<std::uint32_t>(count.constant_term()); });
+    std::ranges::transform(groups, launch.groups.begin(), [](const ir::Index& count) {
+      return static_cast<std::uint32_t>(count.constant_term());
+    });
   } else {
     launch.indirect_groups = parameters_.add(groups);
   }
@@ -97,7 +104,8 @@ void Plan::allocate_activations() {
     } else if (!placement.pieces.empty()) {
       const auto memory = std::make_shared<TensorMemory>();
       for (const passes::Placement::Piece& piece : placement.pieces) {
-        memory->pieces.push_back(arenas_.at(static_cast<std::size_t>(piece.arena))->slice(piece.offset, piece.bytes));
+        memory->pieces.push_back(
+            arenas_.at(static_cast<std::size_t>(piece.arena))->slice(piece.offset, piece.bytes));
       }
       activations_[tensor] = memory;
     }
@@ -118,7 +126,8 @@ void Plan::load() {
 
 void Plan::update_parameters(std::int64_t params_version) {
   if (std::exchange(parameters_stale_, false)) parameters_.update(trace_.symbols);
-  if (std::exchange(params_version_, params_version) != params_version) parameters_.copy_params(workspace_.program);
+  if (std::exchange(params_version_, params_version) != params_version)
+    parameters_.copy_params(workspace_.program);
 }
 
 std::int64_t Plan::barrier_count() const {
@@ -139,22 +148,27 @@ void Plan::collect_weights(std::set<const TensorMemory*>& weights) const {
   }
 }
 
-std::vector<gpu::Binding> Plan::bindings_of(const Launch& launch, std::span<const TensorMemory* const> ports) const {
+std::vector<gpu::Binding> Plan::bindings_of(const Launch& launch,
+                                            std::span<const TensorMemory* const> ports) const {
   const auto bind = [&](const kernels::Binding& binding) {
     const TensorMemory* memory = weights_.memory(binding.tensor);
     if (memory == nullptr) memory = activations_[static_cast<std::size_t>(binding.tensor)].get();
-    if (const auto port = tensor_ports_.find(binding.tensor); port != tensor_ports_.end()) memory = ports[port->second];
+    if (const auto port = tensor_ports_.find(binding.tensor); port != tensor_ports_.end())
+      memory = ports[port->second];
     return binding_for(memory, binding.piece, workspace_.placeholder);
   };
   std::vector<gpu::Binding> bindings;
   if (launch.node != nullptr) {
-    for (const std::size_t argument : launch.node->arguments) bindings.push_back(bind(launch.dispatch->bindings[argument]));
-    for (const ParameterTable::Range& range : launch.parameters) bindings.emplace_back(parameters_.slice(range));
+    for (const std::size_t argument : launch.node->arguments)
+      bindings.push_back(bind(launch.dispatch->bindings[argument]));
+    for (const ParameterTable::Range& range : launch.parameters)
+      bindings.emplace_back(parameters_.slice(range));
     return bindings;
   }
   bindings.assign(kernels::kFirstTensorBinding, workspace_.placeholder);
   bindings[kernels::kStatusBinding] = workspace_.status;
-  if (!launch.parameters.empty()) bindings[kernels::kParameterBinding] = parameters_.slice(launch.parameters[0]);
+  if (!launch.parameters.empty())
+    bindings[kernels::kParameterBinding] = parameters_.slice(launch.parameters[0]);
   for (const kernels::Binding& binding : launch.dispatch->bindings) bindings.push_back(bind(binding));
   return bindings;
 }

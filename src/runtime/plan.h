@@ -14,12 +14,13 @@ struct NodeKernel {
   std::vector<std::byte> push_constants;
 };
 
-/// One lowering of a graph, compiled for the device, with the memory of its weights and activations. It serves all
-/// sizes that pass its guards.
+/// One lowering of a graph, compiled for the device, with the memory of its weights and activations. It
+/// serves all sizes that pass its guards.
 class Plan {
  public:
   /// Starts to compile pipelines. `node_kernels` is indexed by node.
-  Plan(Trace trace, passes::Schedule schedule, Workspace& workspace, std::span<const NodeKernel> node_kernels);
+  Plan(Trace trace, passes::Schedule schedule, Workspace& workspace,
+       std::span<const NodeKernel> node_kernels);
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
 
@@ -47,8 +48,8 @@ class Plan {
   std::int64_t own_bytes() const;
   void collect_weights(std::set<const TensorMemory*>& weights) const;
 
-  /// Records one command buffer of a run. `ports` has the memory of each of `trace().ports`. With `timestamps`,
-  /// dispatches do not overlap, and the i-th runs from slot i to slot i + 1.
+  /// Records one command buffer of a run. `ports` has the memory of each of `trace().ports`. With
+  /// `timestamps`, dispatches do not overlap, and the i-th runs from slot i to slot i + 1.
   gpu::Commands record(std::size_t segment, std::span<const TensorMemory* const> ports,
                        const gpu::Timestamps* timestamps = nullptr) const;
 
@@ -65,10 +66,12 @@ class Plan {
     std::vector<std::byte> push_constants = {};
   };
 
-  void add_launch(const passes::Dispatch& dispatch, bool starts_level, std::span<const NodeKernel> node_kernels);
+  void add_launch(const passes::Dispatch& dispatch, bool starts_level,
+                  std::span<const NodeKernel> node_kernels);
   void evaluate_port_sizes();
   void allocate_activations();
-  std::vector<gpu::Binding> bindings_of(const Launch& launch, std::span<const TensorMemory* const> ports) const;
+  std::vector<gpu::Binding> bindings_of(const Launch& launch,
+                                        std::span<const TensorMemory* const> ports) const;
 
   Trace trace_;
   passes::Schedule schedule_;

@@ -34,8 +34,8 @@ ValueRef Program::add(Value value) {
 const Value& Program::operator[](ValueRef ref) const {
   static const Value none = Literal{};
   if (ref == ValueRef{}) return none;
-  require(ref.index >= 0 && static_cast<std::size_t>(ref.index) < values.size(), "%{} is not a value of this graph",
-          ref.index);
+  require(ref.index >= 0 && static_cast<std::size_t>(ref.index) < values.size(),
+          "%{} is not a value of this graph", ref.index);
   return values[static_cast<std::size_t>(ref.index)];
 }
 

@@ -44,7 +44,9 @@ struct DeclaredTensor {
   std::optional<Sizes> compiled_sizes = {};
   std::vector<bool> varies = {};
 
-  bool is_dynamic(std::size_t dim) const { return varies[dim] || (compiled_sizes && (*compiled_sizes)[dim] != sizes[dim]); }
+  bool is_dynamic(std::size_t dim) const {
+    return varies[dim] || (compiled_sizes && (*compiled_sizes)[dim] != sizes[dim]);
+  }
   bool is_input() const { return staging != ValueRef{} || resident.has_value(); }
 };
 
@@ -80,7 +82,8 @@ struct Params {
   std::vector<std::byte> bytes = {};
 };
 
-using Value = std::variant<Literal, List, Computed, DeclaredTensor, Constant, SymInt, Staging, Destination, Params>;
+using Value =
+    std::variant<Literal, List, Computed, DeclaredTensor, Constant, SymInt, Staging, Destination, Params>;
 
 /// A custom node, or one that only resizes.
 struct Node {

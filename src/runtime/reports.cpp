@@ -13,16 +13,11 @@ namespace {
 
 PlannedTensor::Role planned_role(ir::Role role) {
   switch (role) {
-    case ir::Role::Input:
-      return PlannedTensor::Role::Input;
-    case ir::Role::Output:
-      return PlannedTensor::Role::Output;
-    case ir::Role::Resident:
-      return PlannedTensor::Role::State;
-    case ir::Role::Intermediate:
-      return PlannedTensor::Role::Activation;
-    default:
-      return PlannedTensor::Role::Weight;
+    case ir::Role::Input: return PlannedTensor::Role::Input;
+    case ir::Role::Output: return PlannedTensor::Role::Output;
+    case ir::Role::Resident: return PlannedTensor::Role::State;
+    case ir::Role::Intermediate: return PlannedTensor::Role::Activation;
+    default: return PlannedTensor::Role::Weight;
   }
 }
 
@@ -42,19 +37,25 @@ class ProgramPrinter {
   std::string operator()(const CallStep& step) const {
     std::vector<std::string> arguments;
     for (const Argument& argument : step.arguments) arguments.push_back(text(argument));
-    for (const auto& [name, argument] : step.options.keywords) arguments.push_back(name + "=" + text(argument));
+    for (const auto& [name, argument] : step.options.keywords)
+      arguments.push_back(name + "=" + text(argument));
     return fmt::format("{} = {}({}){}{}", typed(step.result), step.name, fmt::join(arguments, ", "),
                        step.options.source.empty() ? "" : "  # ", step.options.source);
   }
-  std::string operator()(const AssignStep& step) const { return fmt::format("assign({}, {})", text(step.target), text(step.value)); }
+  std::string operator()(const AssignStep& step) const {
+    return fmt::format("assign({}, {})", text(step.target), text(step.value));
+  }
   std::string operator()(const ViewStep& step) const {
-    const std::string change = std::visit(
-        Overloaded{[](std::monostate) { return std::string(); },
-                   [](const ViewStep::Transpose& swap) { return fmt::format(", transpose=({}, {})", swap.first, swap.second); },
-                   [](const ViewStep::Window& window) {
-                     return fmt::format(", sizes={}, dim_order={}, offset={}", window.sizes, window.dim_order, window.offset);
-                   }},
-        step.change);
+    const std::string change =
+        std::visit(Overloaded{[](std::monostate) { return std::string(); },
+                              [](const ViewStep::Transpose& swap) {
+                                return fmt::format(", transpose=({}, {})", swap.first, swap.second);
+                              },
+                              [](const ViewStep::Window& window) {
+                                return fmt::format(", sizes={}, dim_order={}, offset={}", window.sizes,
+                                                   window.dim_order, window.offset);
+                              }},
+                   step.change);
     return fmt::format("{} = view({}{})", text(step.view), text(step.base), change);
   }
   std::string operator()(const NodeStep& step) const {
@@ -62,12 +63,15 @@ class ProgramPrinter {
     const CustomNode& node = program_.nodes[step.node].definition;
     std::vector<std::string> groups;
     for (const ArgGroup& group : node.args) {
-      groups.push_back(fmt::format("{}={}", kAccess[static_cast<std::size_t>(group.access)], text(group.refs)));
+      groups.push_back(
+          fmt::format("{}={}", kAccess[static_cast<std::size_t>(group.access)], text(group.refs)));
     }
     if (!node.resize_args.empty()) groups.push_back("resize_args=" + text(node.resize_args));
     return fmt::format("node '{}'({})", node.name, fmt::join(groups, ", "));
   }
-  std::string operator()(const OutputStep& step) const { return fmt::format("output({})", text(step.tensor)); }
+  std::string operator()(const OutputStep& step) const {
+    return fmt::format("output({})", text(step.tensor));
+  }
 
  private:
   std::string text(const Argument& argument) const {
@@ -120,9 +124,10 @@ PlanInfo describe_plan(const Plan& plan) {
     const auto [entry, is_new] = numbers.try_emplace(id, static_cast<int>(info.tensors.size()));
     if (!is_new) return entry->second;
     const ir::TensorInfo& tensor = schedule.graph[id];
-    const PlannedTensor planned{
-        fmt::format("{}{} {}", name_of(tensor.dtype), ir::to_string(tensor.sizes), tensor.layout ? ir::to_string(*tensor.layout) : ""),
-        planned_role(tensor.role), bytes_of(schedule.placements[static_cast<std::size_t>(id)], tensor.dtype)};
+    const PlannedTensor planned{fmt::format("{}{} {}", name_of(tensor.dtype), ir::to_string(tensor.sizes),
+                                            tensor.layout ? ir::to_string(*tensor.layout) : ""),
+                                planned_role(tensor.role),
+                                bytes_of(schedule.placements[static_cast<std::size_t>(id)], tensor.dtype)};
     if (planned.role == PlannedTensor::Role::Weight) info.weight_bytes += planned.bytes;
     const bool is_texture = tensor.layout && tensor.layout->storage != ir::Storage::Buffer;
     if (planned.role == PlannedTensor::Role::Activation && is_texture) info.activation_bytes += planned.bytes;
@@ -154,17 +159,18 @@ std::string dump_plan(const PlanInfo& info) {
   std::string text;
   for (std::size_t index = 0; index < info.tensors.size(); ++index) {
     const PlannedTensor& tensor = info.tensors[index];
-    text += fmt::format("t{}: {} {}, {} bytes\n", index, kRoles[static_cast<std::size_t>(tensor.role)], tensor.description,
-                        tensor.bytes);
+    text += fmt::format("t{}: {} {}, {} bytes\n", index, kRoles[static_cast<std::size_t>(tensor.role)],
+                        tensor.description, tensor.bytes);
   }
   const auto names = [](const std::vector<int>& tensors) {
     return tensors.empty() ? std::string() : fmt::format("t{}", fmt::join(tensors, ", t"));
   };
   for (const DispatchInfo& dispatch : info.dispatches) {
-    text += fmt::format("level {}: {} = {}({})  # {}\n", dispatch.level, names(dispatch.writes), dispatch.name,
-                        names(dispatch.reads), fmt::join(dispatch.sources, ", "));
+    text += fmt::format("level {}: {} = {}({})  # {}\n", dispatch.level, names(dispatch.writes),
+                        dispatch.name, names(dispatch.reads), fmt::join(dispatch.sources, ", "));
   }
-  return text + fmt::format("{} bytes of weights, {} bytes of activations\n", info.weight_bytes, info.activation_bytes);
+  return text + fmt::format("{} bytes of weights, {} bytes of activations\n", info.weight_bytes,
+                            info.activation_bytes);
 }
 
 std::string dump_program(const Program& program, const Trace& trace) {

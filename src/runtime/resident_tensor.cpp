@@ -14,8 +14,9 @@ constexpr std::int64_t kReadbackBatchBytes = std::int64_t{64} << 20;
 
 void check_length(std::size_t length, const Sizes& sizes, DType dtype) {
   const std::int64_t expected = numel(sizes) * size_of(dtype);
-  require(static_cast<std::int64_t>(length) == expected, "DeviceTensor: {} {} takes {} bytes, but the data has {}",
-          name_of(dtype), to_string(sizes), expected, length);
+  require(static_cast<std::int64_t>(length) == expected,
+          "DeviceTensor: {} {} takes {} bytes, but the data has {}", name_of(dtype), to_string(sizes),
+          expected, length);
 }
 
 }  // namespace
@@ -33,7 +34,11 @@ ResidentTensor::ResidentTensor(Sizes sizes, DType dtype, ConstantData initial)
 }
 
 ResidentTensor::ResidentTensor(const Device& device, const VulkanBuffer& buffer, Sizes sizes, DType dtype)
-    : sizes_(std::move(sizes)), dtype_(dtype), initial_sizes_(sizes_), wrapped_(true), device_(device),
+    : sizes_(std::move(sizes)),
+      dtype_(dtype),
+      initial_sizes_(sizes_),
+      wrapped_(true),
+      device_(device),
       memory_(cut_into_pieces(gpu::Buffer(device, buffer), device.capabilities())) {
   check_fits(sizes_);
 }
@@ -45,12 +50,14 @@ ResidentTensor::ResidentTensor(const Device& device, const VulkanImage& image, S
   memory_ = memory;
   const gpu::TexelFormat& texel = memory->image.format();
   require(sizes_.size() >= 3, "DeviceTensor: an image needs sizes for channels, height and width");
-  require(kernels::texel_type(dtype) && is_floating(dtype) == is_floating(texel.dtype) && texel.dtype != DType::UInt8,
+  require(kernels::texel_type(dtype) && is_floating(dtype) == is_floating(texel.dtype) &&
+              texel.dtype != DType::UInt8,
           "DeviceTensor: an image of format {} cannot be used as {}", texel.glsl_name, name_of(dtype));
   const std::int64_t channels = sizes_[sizes_.size() - 3];
-  require(texel.channels == 4 || channels <= texel.channels, "DeviceTensor: an image of format {} has no room for {} channels",
-          texel.glsl_name, channels);
-  const StorageType storage = memory->image.dimensions() == 2 ? StorageType::Texture2D : StorageType::Texture3D;
+  require(texel.channels == 4 || channels <= texel.channels,
+          "DeviceTensor: an image of format {} has no room for {} channels", texel.glsl_name, channels);
+  const StorageType storage =
+      memory->image.dimensions() == 2 ? StorageType::Texture2D : StorageType::Texture3D;
   layout_ = layout_of({storage, MemoryLayout::ChannelsPacked}, static_cast<int>(sizes_.size()));
   layout_->texel_format = texel.glsl_name;
   check_fits(sizes_);
@@ -62,16 +69,16 @@ void ResidentTensor::check_fits(const Sizes& sizes) const {
   check_sizes(sizes);
   if (!layout_) {
     const std::int64_t needed = round_up(numel(sizes) * size_of(dtype_), 16);
-    require(needed <= memory_->bytes(), "DeviceTensor: {} {} needs {} bytes, but its buffer has {}", name_of(dtype_),
-            to_string(sizes), needed, memory_->bytes());
+    require(needed <= memory_->bytes(), "DeviceTensor: {} {} needs {} bytes, but its buffer has {}",
+            name_of(dtype_), to_string(sizes), needed, memory_->bytes());
     return;
   }
   require(sizes.size() == layout_->order.size(), "DeviceTensor: an image's tensor cannot change its rank");
   const gpu::Image::Extent extent = memory_->image.extent();
   const std::array<ir::Index, 3> needed = layout_->image_extent(to_indices(sizes));
   for (std::size_t axis = 0; axis < 3; ++axis) {
-    require(needed[axis].constant_term() <= extent[axis], "DeviceTensor: sizes {} do not fit an image of extent {}",
-            to_string(sizes), to_string(extent));
+    require(needed[axis].constant_term() <= extent[axis],
+            "DeviceTensor: sizes {} do not fit an image of extent {}", to_string(sizes), to_string(extent));
   }
 }
 
@@ -97,7 +104,8 @@ void ResidentTensor::read(std::span<std::byte> data) const {
   check_length(data.size(), sizes_, dtype_);
   if (pending_ || data.empty()) {
     std::ranges::fill(data, std::byte{0});
-    if (pending_) std::ranges::copy(pending_->bytes.first(std::min(pending_->bytes.size(), data.size())), data.begin());
+    if (pending_)
+      std::ranges::copy(pending_->bytes.first(std::min(pending_->bytes.size(), data.size())), data.begin());
     return;
   }
   const gpu::Buffer staging(*device_, std::min(nbytes(), kReadbackBatchBytes), gpu::Memory::Readback);
@@ -117,8 +125,8 @@ void ResidentTensor::read(std::span<std::byte> data) const {
 void ResidentTensor::resize(const Sizes& sizes) {
   if (pending_) {
     check_sizes(sizes);
-    require(numel(sizes) <= numel(sizes_), "DeviceTensor: sizes {} need more memory than {}", to_string(sizes),
-            to_string(sizes_));
+    require(numel(sizes) <= numel(sizes_), "DeviceTensor: sizes {} need more memory than {}",
+            to_string(sizes), to_string(sizes_));
   } else {
     check_fits(sizes);
   }
@@ -153,7 +161,8 @@ void ResidentTensor::settle(Allocator& allocator, Uploader& uploader) {
 void ResidentTensor::prepare_to_receive(Allocator& allocator, const Sizes& sizes, std::int64_t capacity) {
   if (wrapped_) {
     if (sizes != sizes_) check_fits(sizes);
-  } else if (const std::int64_t bytes = numel(sizes) * size_of(dtype_); !memory_ || bytes > memory_->bytes()) {
+  } else if (const std::int64_t bytes = numel(sizes) * size_of(dtype_);
+             !memory_ || bytes > memory_->bytes()) {
     reserve(allocator, std::max(bytes, capacity));
   }
   sizes_ = sizes;
@@ -176,7 +185,9 @@ DeviceTensor::DeviceTensor(const Device& device, const VulkanImage& image, Sizes
 const Sizes& DeviceTensor::sizes() const { return resident_->sizes(); }
 DType DeviceTensor::dtype() const { return resident_->dtype(); }
 std::size_t DeviceTensor::nbytes() const { return static_cast<std::size_t>(resident_->nbytes()); }
-void DeviceTensor::write(const Sizes& sizes, std::span<const std::byte> data) { resident_->write(sizes, data); }
+void DeviceTensor::write(const Sizes& sizes, std::span<const std::byte> data) {
+  resident_->write(sizes, data);
+}
 void DeviceTensor::read(std::span<std::byte> data) const { resident_->read(data); }
 void DeviceTensor::resize(const Sizes& sizes) { resident_->resize(sizes); }
 void DeviceTensor::reset() { resident_->reset(); }

@@ -28,12 +28,14 @@ class ResidentTensor {
   /// Whether `settle` has work to do.
   bool is_pending() const { return pending_.has_value(); }
   std::int64_t pending_bytes() const { return pending_ ? std::ssize(pending_->bytes) : 0; }
-  /// Puts on the device what was written, or reset, since the last run. Call `settled` once that has finished.
+  /// Puts on the device what was written, or reset, since the last run. Call `settled` once that has
+  /// finished.
   void settle(Allocator& allocator, Uploader& uploader);
   void settled() { pending_.reset(); }
   /// Throws if the tensor is on another device.
   void check_device(const Device& device) const;
-  /// Makes room for a run to replace the whole tensor. `capacity` is what the same plan may need for other sizes.
+  /// Makes room for a run to replace the whole tensor. `capacity` is what the same plan may need for other
+  /// sizes.
   void prepare_to_receive(Allocator& allocator, const Sizes& sizes, std::int64_t capacity);
 
  private:

@@ -17,7 +17,8 @@ constexpr double kSecondsBetweenProgress = 0.1;
 
 HostBuffer& Runner::host_buffer(ValueRef staging) {
   const bool is_input = workspace_.program.find<Staging>(staging)->use == Staging::Use::Input;
-  return host_buffers_.try_emplace(staging, is_input ? gpu::Memory::Upload : gpu::Memory::Readback).first->second;
+  return host_buffers_.try_emplace(staging, is_input ? gpu::Memory::Upload : gpu::Memory::Readback)
+      .first->second;
 }
 
 const TensorMemory& Runner::host_memory(ValueRef staging, std::int64_t bytes, std::int64_t capacity) {
@@ -65,7 +66,8 @@ void Runner::settle_residents(const Plan& plan) {
     ResidentTensor* resident = resident_of(port);
     if (resident == nullptr) continue;
     resident->check_device(workspace_.allocator.device());
-    if (!port.read || !resident->is_pending() || std::ranges::find(pending, resident) != pending.end()) continue;
+    if (!port.read || !resident->is_pending() || std::ranges::find(pending, resident) != pending.end())
+      continue;
     pending.push_back(resident);
     bytes += round_up(resident->pending_bytes(), 16);
   }
@@ -87,7 +89,8 @@ void Runner::bind_ports(const Plan& plan) {
     ports_[index] = &staging_for(plan, index);
     if (staging->use == Staging::Use::CustomNodes) ports_[index]->whole.flush();
     if (port.written) readbacks_.push_back(&ports_[index]->whole);
-    if (staging->use == Staging::Use::Input && !host_buffer(port.value).filled && numel(plan.port_sizes(index)) > 0) {
+    if (staging->use == Staging::Use::Input && !host_buffer(port.value).filled &&
+        numel(plan.port_sizes(index)) > 0) {
       fail(ErrorKind::InvalidArgument, "{} has no data for sizes {}: call copy_into_staging first",
            workspace_.program.describe(staging->tensor), to_string(plan.port_sizes(index)));
     }
@@ -125,12 +128,14 @@ void Runner::keep(Recording recording) {
   recordings_.push_front(std::move(recording));
   std::ptrdiff_t kept = 0;
   std::erase_if(recordings_, [&](const Recording& each) {
-    if (std::ranges::any_of(each.watchers, [](const auto& watcher) { return watcher.expired(); })) return true;
+    if (std::ranges::any_of(each.watchers, [](const auto& watcher) { return watcher.expired(); }))
+      return true;
     return each.plan == plan && ++kept > kRecordingsPerPlan;
   });
 }
 
-void Runner::record_or_replay(Plan& plan, const VulkanSemaphores& semaphores, const gpu::Timestamps* timestamps) {
+void Runner::record_or_replay(Plan& plan, const VulkanSemaphores& semaphores,
+                              const gpu::Timestamps* timestamps) {
   plan.update_parameters(params_version);
   const auto found = std::ranges::find_if(recordings_, [&](const Recording& recording) {
     return timestamps == nullptr && recording.plan == &plan && recording.ports == ports_;
@@ -178,7 +183,8 @@ void Runner::wait() {
   flight_ = Flight::Abandoned;
   if (submitted_) {
     if (workspace_.options.on_progress) {
-      while (!stream_.wait_for(kSecondsBetweenProgress)) report_progress(workspace_.options, {"running", 0, 1});
+      while (!stream_.wait_for(kSecondsBetweenProgress))
+        report_progress(workspace_.options, {"running", 0, 1});
     } else {
       stream_.wait();
     }
@@ -198,7 +204,9 @@ void Runner::require_idle() {
 void Runner::warm_up(Plan& plan) {
   const std::vector<Port>& ports = plan.trace().ports;
   // Scratch cannot stand in for an image, and the application's own may not be ready for use yet.
-  const auto is_image = [&](const Port& port) { return resident_of(port) != nullptr && resident_of(port)->layout(); };
+  const auto is_image = [&](const Port& port) {
+    return resident_of(port) != nullptr && resident_of(port)->layout();
+  };
   if (std::ranges::any_of(ports, is_image)) return;
 
   std::vector<SharedMemory> scratch;

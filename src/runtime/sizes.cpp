@@ -12,13 +12,15 @@ namespace pumice::runtime {
 
 void check_sizes(SizesView sizes) {
   if (sizes.size() > ir::kMaxRank) {
-    fail(ErrorKind::Unsupported, "a tensor has {} dimensions, and the limit is {}", sizes.size(), ir::kMaxRank);
+    fail(ErrorKind::Unsupported, "a tensor has {} dimensions, and the limit is {}", sizes.size(),
+         ir::kMaxRank);
   }
   std::int64_t count = 1;
   for (const std::int64_t size : sizes) {
     if (size < 0) fail(ErrorKind::InvalidArgument, "sizes {} include a negative one", to_string(sizes));
     if (size > ir::kMaxElements / count) {
-      fail(ErrorKind::Unsupported, "sizes {} are past the limit of {} elements", to_string(sizes), ir::kMaxElements);
+      fail(ErrorKind::Unsupported, "sizes {} are past the limit of {} elements", to_string(sizes),
+           ir::kMaxElements);
     }
     count *= std::max<std::int64_t>(size, 1);
   }

@@ -45,15 +45,12 @@ ir::Storage storage_of(StorageType storage) {
 
 int packed_dim_of(MemoryLayout layout) {
   switch (layout) {
-    case MemoryLayout::HeightPacked:
-      return 1;
+    case MemoryLayout::HeightPacked: return 1;
     case MemoryLayout::ChannelsPacked:
     case MemoryLayout::PackedInt8_4C:
     case MemoryLayout::PackedInt8_4C1W:
-    case MemoryLayout::PackedInt8_4W4C:
-      return 2;
-    default:
-      return 0;
+    case MemoryLayout::PackedInt8_4W4C: return 2;
+    default: return 0;
   }
 }
 
@@ -62,10 +59,11 @@ TensorFormat resolve_format(TensorFormat requested, const TensorFormat& fallback
   TensorFormat format = requested;
   const int rank = tensor.rank();
   if (is_packed_int8(format.layout)) {
-    require(tensor.dtype == DType::Int8 || tensor.dtype == DType::UInt8, "a packed int8 layout cannot hold {}",
-            name_of(tensor.dtype));
-    require(rank >= least_rank(format.layout), "this packed int8 layout needs {} dimensions, and the tensor has {}",
-            least_rank(format.layout), rank);
+    require(tensor.dtype == DType::Int8 || tensor.dtype == DType::UInt8,
+            "a packed int8 layout cannot hold {}", name_of(tensor.dtype));
+    require(rank >= least_rank(format.layout),
+            "this packed int8 layout needs {} dimensions, and the tensor has {}", least_rank(format.layout),
+            rank);
     return {StorageType::Buffer, format.layout};
   }
   if (format.storage == StorageType::Automatic) {
@@ -95,7 +93,8 @@ ir::Layout layout_of(const TensorFormat& format, int rank) {
   return layout;
 }
 
-bool fits_device(const ir::Layout& layout, const ir::Tensor& tensor, FunctionRef<const Capabilities&()> capabilities) {
+bool fits_device(const ir::Layout& layout, const ir::Tensor& tensor,
+                 FunctionRef<const Capabilities&()> capabilities) {
   if (layout.storage == ir::Storage::Buffer) return true;
   ir::Sizes bounds;
   for (const ir::Index& size : tensor.sizes) bounds.emplace_back(size.range().high);

@@ -15,15 +15,16 @@ ir::Storage storage_of(StorageType storage);
 /// Counted from the last dimension.
 int packed_dim_of(MemoryLayout layout);
 
-/// Fills in what `requested` leaves open, from `fallback` and then from the sizes. A tensor that cannot be a texture
-/// becomes a buffer. `capabilities` is called only for textures.
+/// Fills in what `requested` leaves open, from `fallback` and then from the sizes. A tensor that cannot be a
+/// texture becomes a buffer. `capabilities` is called only for textures.
 TensorFormat resolve_format(TensorFormat requested, const TensorFormat& fallback, const ir::Tensor& tensor,
                             FunctionRef<const Capabilities&()> capabilities);
 
 /// `format` must be resolved.
 ir::Layout layout_of(const TensorFormat& format, int rank);
 /// Whether the device can hold the tensor in this layout at the most that its sizes can be.
-bool fits_device(const ir::Layout& layout, const ir::Tensor& tensor, FunctionRef<const Capabilities&()> capabilities);
+bool fits_device(const ir::Layout& layout, const ir::Tensor& tensor,
+                 FunctionRef<const Capabilities&()> capabilities);
 
 /// In elements. For a dimension that is split into blocks, the step from one block to the next.
 ir::Sizes strides_of(const ir::Layout& layout, const ir::Sizes& sizes);

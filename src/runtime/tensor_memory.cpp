@@ -12,7 +12,8 @@ std::int64_t TensorMemory::bytes() const {
 
 std::int64_t bytes_of(const passes::Placement& placement, DType dtype) {
   const auto& [width, height, depth] = placement.image_extent;
-  std::int64_t total = width == 0 ? 0 : width * height * depth * 4 * size_of(kernels::texel_type(dtype).value_or(dtype));
+  std::int64_t total =
+      width == 0 ? 0 : width * height * depth * 4 * size_of(kernels::texel_type(dtype).value_or(dtype));
   for (const passes::Placement::Piece& piece : placement.pieces) total += piece.bytes;
   return total;
 }
@@ -40,7 +41,8 @@ SharedMemory Allocator::tensor(const passes::Placement& placement, const ir::Ten
   if (placement.image_extent[0] == 0) return pieces(bytes_of(placement, info.dtype));
   const auto memory = std::make_shared<TensorMemory>();
   const int dimensions = info.layout.value().storage == ir::Storage::Texture2D ? 2 : 3;
-  memory->image = gpu::Image(device_, kernels::texel_type(info.dtype).value(), dimensions, placement.image_extent);
+  memory->image =
+      gpu::Image(device_, kernels::texel_type(info.dtype).value(), dimensions, placement.image_extent);
   ++count_;
   return memory;
 }

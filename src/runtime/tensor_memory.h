@@ -43,7 +43,8 @@ class Allocator {
 
 SharedMemory cut_into_pieces(const gpu::Buffer& buffer, const Capabilities& capabilities);
 
-/// What to bind for a piece of a tensor. Pieces that the tensor lacks are never touched, and get `placeholder`.
+/// What to bind for a piece of a tensor. Pieces that the tensor lacks are never touched, and get
+/// `placeholder`.
 gpu::Binding binding_for(const TensorMemory* memory, int piece, const gpu::Buffer& placeholder);
 
 }  // namespace pumice::runtime

@@ -18,7 +18,8 @@ Sizes Trace::evaluate(const ir::Sizes& sizes) const {
   return result;
 }
 
-TraceMatcher::TraceMatcher(const Trace& trace, const std::vector<ir::Condition>& guards) : symbols_(trace.symbols) {
+TraceMatcher::TraceMatcher(const Trace& trace, const std::vector<ir::Condition>& guards)
+    : symbols_(trace.symbols) {
   for (const ir::Condition& guard : guards) guards_.push_back({guard, evaluator_.add(guard.value)});
   for (const Checkpoint& checkpoint : trace.checkpoints) {
     Stop& stop = stops_.emplace_back();

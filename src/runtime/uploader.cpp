@@ -33,11 +33,13 @@ gpu::Buffer Uploader::claim_staging(std::int64_t wanted) {
   gpu::Buffer& staging = lane().staging;
   if (used_bytes_ == 0) {
     const std::int64_t threshold = batches_ == 0 ? sizes_.first_batch : sizes_.later_batches;
-    const std::int64_t size = round_up(std::min(threshold, std::max(remaining_bytes_, wanted)), kCopyAlignment);
+    const std::int64_t size =
+        round_up(std::min(threshold, std::max(remaining_bytes_, wanted)), kCopyAlignment);
     if (staging.size() < size || staging.size() > round_up(threshold, kCopyAlignment)) {
       staging = {};
       staging = allocator_.buffer(size, gpu::Memory::Upload);
-      peak_staging_bytes_ = std::max(peak_staging_bytes_, lanes_[0].staging.size() + lanes_[1].staging.size());
+      peak_staging_bytes_ =
+          std::max(peak_staging_bytes_, lanes_[0].staging.size() + lanes_[1].staging.size());
     }
   }
   gpu::Buffer claimed = staging.slice(used_bytes_, std::min(wanted, staging.size() - used_bytes_));
@@ -50,7 +52,8 @@ void Uploader::upload(std::span<const std::byte> data, const TensorMemory& memor
                       const std::function<void(std::span<const std::byte>)>& on_copied) {
   for (const gpu::Buffer& piece : memory.pieces) {
     for (std::int64_t offset = 0; offset < piece.size() && !data.empty();) {
-      const gpu::Buffer staging = claim_staging(std::min<std::int64_t>(piece.size() - offset, std::ssize(data)));
+      const gpu::Buffer staging =
+          claim_staging(std::min<std::int64_t>(piece.size() - offset, std::ssize(data)));
       const std::span<const std::byte> part = data.first(static_cast<std::size_t>(staging.size()));
       std::memcpy(staging.host().data(), part.data(), part.size());
       commands().copy(staging, piece.slice(offset, staging.size()));

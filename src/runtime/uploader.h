@@ -7,8 +7,8 @@
 
 namespace pumice::runtime {
 
-/// Moves data to the device in batches. The host fills one batch while the device works on the one before, so at
-/// most two batches of staging memory exist, whatever the size of the data.
+/// Moves data to the device in batches. The host fills one batch while the device works on the one before, so
+/// at most two batches of staging memory exist, whatever the size of the data.
 class Uploader {
  public:
   struct Sizes {

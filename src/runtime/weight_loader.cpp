@@ -6,7 +6,8 @@
 namespace pumice::runtime {
 namespace {
 
-/// Load steps hold their scratch tensors until their batch is done, so a batch ends after this much traffic too.
+/// Load steps hold their scratch tensors until their batch is done, so a batch ends after this much traffic
+/// too.
 constexpr double kMostStepBytesInBatch = 256 << 20;
 
 std::size_t at(ir::TensorId tensor) { return static_cast<std::size_t>(tensor); }
@@ -31,15 +32,19 @@ std::vector<const passes::Dispatch*> WeightLoader::find_missing() {
   missing_.assign(weights_.size(), false);
   for (std::size_t tensor = 0; tensor < weights_.size(); ++tensor) {
     if (!is_weight(tensor) || weights_[tensor]) continue;
-    weights_[tensor] = workspace_.weights->find(workspace_.allocator.device(), schedule_.placements[tensor].key);
+    weights_[tensor] =
+        workspace_.weights->find(workspace_.allocator.device(), schedule_.placements[tensor].key);
     missing_[tensor] = !weights_[tensor];
   }
   std::vector<const passes::Dispatch*> steps;
   for (auto step = schedule_.load_steps.rbegin(); step != schedule_.load_steps.rend(); ++step) {
-    const auto makes_missing = [&](const kernels::Binding& binding) { return binding.written && missing_[at(binding.tensor)]; };
+    const auto makes_missing = [&](const kernels::Binding& binding) {
+      return binding.written && missing_[at(binding.tensor)];
+    };
     if (std::ranges::none_of(step->bindings, makes_missing)) continue;
     steps.push_back(&*step);
-    for (const kernels::Binding& binding : step->bindings) missing_[at(binding.tensor)] = !weights_[at(binding.tensor)];
+    for (const kernels::Binding& binding : step->bindings)
+      missing_[at(binding.tensor)] = !weights_[at(binding.tensor)];
   }
   std::ranges::reverse(steps);
   return steps;
@@ -63,18 +68,22 @@ void WeightLoader::run_step(const passes::Dispatch& step, Uploader& uploader) {
   bindings[kernels::kStatusBinding] = workspace_.status;
   if (!step.parameters.empty()) {
     std::vector<std::int32_t> words;
-    for (const ir::Index& parameter : step.parameters) words.push_back(static_cast<std::int32_t>(parameter.constant_term()));
+    for (const ir::Index& parameter : step.parameters)
+      words.push_back(static_cast<std::int32_t>(parameter.constant_term()));
     const std::span<const std::byte> bytes = std::as_bytes(std::span(words));
-    const gpu::Buffer parameters = workspace_.allocator.buffer(round_up(std::ssize(bytes), 16), gpu::Memory::Parameters);
+    const gpu::Buffer parameters =
+        workspace_.allocator.buffer(round_up(std::ssize(bytes), 16), gpu::Memory::Parameters);
     std::ranges::copy(bytes, parameters.host().begin());
     bindings[kernels::kParameterBinding] = parameters;
   }
   for (const kernels::Binding& binding : step.bindings) {
-    bindings.push_back(binding_for(provide(binding.tensor, uploader).get(), binding.piece, workspace_.placeholder));
+    bindings.push_back(
+        binding_for(provide(binding.tensor, uploader).get(), binding.piece, workspace_.placeholder));
   }
   gpu::Groups groups;
-  std::ranges::transform(step.groups, groups.begin(),
-                         [](const ir::Index& count) { return static_cast<std::uint32_t>(count.constant_term()); });
+  std::ranges::transform(step.groups, groups.begin(), [](const ir::Index& count) {
+    return static_cast<std::uint32_t>(count.constant_term());
+  });
   const gpu::Pipeline pipeline = kernels_.get(step);
   uploader.commands().barrier();
   uploader.commands().dispatch(pipeline, bindings, groups);
@@ -115,7 +124,8 @@ void WeightLoader::load() {
   for (const passes::Dispatch* step : steps) {
     run_step(*step, uploader);
     for (const kernels::Binding& binding : step->bindings) {
-      if (last_use[at(binding.tensor)] == step && !is_weight(at(binding.tensor))) in_progress_[at(binding.tensor)] = {};
+      if (last_use[at(binding.tensor)] == step && !is_weight(at(binding.tensor)))
+        in_progress_[at(binding.tensor)] = {};
     }
     if ((step_bytes += step->bytes) > kMostStepBytesInBatch) {
       uploader.submit();
@@ -128,7 +138,8 @@ void WeightLoader::load() {
 
   GraphStats& totals = workspace_.totals;
   totals.prepack_batches += uploader.batches();
-  totals.peak_prepack_staging_bytes = std::max(totals.peak_prepack_staging_bytes, uploader.peak_staging_bytes());
+  totals.peak_prepack_staging_bytes =
+      std::max(totals.peak_prepack_staging_bytes, uploader.peak_staging_bytes());
   const Device& device = workspace_.allocator.device();
   for (std::size_t tensor = 0; tensor < weights_.size(); ++tensor) {
     if (!in_progress_[tensor]) continue;

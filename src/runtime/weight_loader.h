@@ -6,8 +6,9 @@
 
 namespace pumice::runtime {
 
-/// Provides the constant and folded tensors that a schedule's runs use: from the weight store, or else by uploading
-/// constants and running load steps. Tensors that only load steps need are freed as soon as those have run.
+/// Provides the constant and folded tensors that a schedule's runs use: from the weight store, or else by
+/// uploading constants and running load steps. Tensors that only load steps need are freed as soon as those
+/// have run.
 class WeightLoader {
  public:
   /// Adds to `kernels` those of the load steps that must run.

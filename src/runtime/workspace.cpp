@@ -18,9 +18,12 @@ struct Status {
 }  // namespace
 
 Workspace::Workspace(const Device& device, const Program& graph_program, const GraphOptions& graph_options)
-    : program(graph_program), options(graph_options), allocator(device),
+    : program(graph_program),
+      options(graph_options),
+      allocator(device),
       weights(options.weights.value_or(WeightStore()).cache()),
-      status(allocator.buffer(sizeof(Status), gpu::Memory::Readback)), placeholder(allocator.buffer(16)) {
+      status(allocator.buffer(sizeof(Status), gpu::Memory::Readback)),
+      placeholder(allocator.buffer(16)) {
   clear_status();
 }
 
@@ -41,8 +44,8 @@ const ConstantData* Workspace::constant_at(const std::byte* address) const {
   return found == constants_.end() ? nullptr : found->second;
 }
 
-std::shared_ptr<const gpu::Buffer> Workspace::arena(std::int64_t bytes,
-                                                    std::span<const std::shared_ptr<const gpu::Buffer>> taken) {
+std::shared_ptr<const gpu::Buffer> Workspace::arena(
+    std::int64_t bytes, std::span<const std::shared_ptr<const gpu::Buffer>> taken) {
   std::erase_if(arenas_, [](const auto& entry) { return entry.expired(); });
   for (const auto& entry : arenas_) {
     auto existing = entry.lock();
@@ -72,7 +75,8 @@ void Workspace::check_status() const {
   std::memcpy(&result, status.host().data(), sizeof result);
   if (result.failed == 0) return;
   clear_status();
-  fail(ErrorKind::IndexOutOfRange, "index {} is out of range for a dimension of size {}", result.index, result.extent);
+  fail(ErrorKind::IndexOutOfRange, "index {} is out of range for a dimension of size {}", result.index,
+       result.extent);
 }
 
 }  // namespace pumice::runtime

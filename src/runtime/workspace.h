@@ -9,8 +9,10 @@ namespace pumice::runtime {
 struct Workspace {
   Workspace(const Device& device, const Program& graph_program, const GraphOptions& graph_options);
 
-  /// Activations do not outlive a run, so plans share arenas that are large enough. `taken` are not offered again.
-  std::shared_ptr<const gpu::Buffer> arena(std::int64_t bytes, std::span<const std::shared_ptr<const gpu::Buffer>> taken);
+  /// Activations do not outlive a run, so plans share arenas that are large enough. `taken` are not offered
+  /// again.
+  std::shared_ptr<const gpu::Buffer> arena(std::int64_t bytes,
+                                           std::span<const std::shared_ptr<const gpu::Buffer>> taken);
   std::int64_t arena_bytes() const;
   /// Throws if a kernel met an index out of range, and clears the status for the next run.
   void check_status() const;
