@@ -6,6 +6,7 @@ channels:
 dependencies:
   - pytorch-cpu=2.13
   - torchvision=0.28
+  - pkg-config
   - pip
   - pip:
       - executorch==1.4.1

@@ -66,7 +66,7 @@ target_include_directories(pumice PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}
                                          $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(pumice PRIVATE pumice_internal)
 if(LINUX)
-  target_link_options(pumice PRIVATE LINKER:--exclude-libs,ALL)
+  target_link_options(pumice PRIVATE LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map)
 endif()
 
 foreach(layer IN LISTS PUMICE_LAYERS)

@@ -25,7 +25,7 @@ class CacheBuffers(torch.nn.Module):
     def __init__(self, config: Any, length: int) -> None:
         super().__init__()
         self.cache = StaticCache(config, length)
-        # A sliding-window layer branches on its length in Python. The attention mask applies the window anyway.
+        # A sliding-window layer branches in Python, and the attention mask applies the window anyway.
         self.cache.layers = [StaticLayer(length) for _ in self.cache.layers]
         self.cache.early_initialization(1, *get_head_shapes(config), torch.float32, torch.device("cpu"))
         for index, layer in enumerate(self.cache.layers):

@@ -17,7 +17,7 @@ WINDOW = 30 * SAMPLE_RATE
 
 
 class Decoder(torch.nn.Module):
-    """Returns the logits of the next token. `audio` is the encoder's output at first, and empty after that."""
+    """Gives the next token's logits. `audio` is the encoder's output at first, and empty after that."""
 
     def __init__(self, whisper: Any) -> None:
         super().__init__()

@@ -1,5 +1,6 @@
 """Makes a program check the conditions on its sizes that tracing relied on."""
 
+from pathlib import Path
 from typing import Any
 
 import sympy
@@ -7,6 +8,7 @@ import torch
 from torch.export import ExportedProgram
 from torch.utils._sympy.interp import sympy_interp
 from torch.utils._sympy.reference import PythonReferenceAnalysis
+from torch.utils._sympy.value_ranges import bound_sympy
 
 
 def hidden_conditions(program: ExportedProgram) -> list[Any]:
@@ -16,12 +18,22 @@ def hidden_conditions(program: ExportedProgram) -> list[Any]:
         return []
     node, dim = next(iter(sources.values()))
     shape_env = (node.meta["val"] if dim is None else node.meta["val"].shape[dim]).node.shape_env
-    conditions = dict.fromkeys(shape_env.replace(guard.expr) for guard in shape_env.guards)
+    conditions = dict.fromkeys(
+        shape_env.replace(guard.expr) for guard in shape_env.guards if _is_branch(guard)
+    )
     return [
         condition
         for condition in conditions
-        if condition.free_symbols <= sources.keys() and shape_env._maybe_evaluate_static(condition) is None
+        if condition.free_symbols
+        and condition.free_symbols <= sources.keys()
+        and not bound_sympy(condition, program.range_constraints).is_singleton()
     ]
+
+
+def _is_branch(guard: Any) -> bool:
+    """PyTorch's own guards are about strides, or repeat what an operator checks. Neither binds Pumice."""
+    frame = guard.sloc.framework_loc
+    return hasattr(frame, "filename") and not Path(frame.filename).is_relative_to(Path(torch.__file__).parent)
 
 
 def assert_conditions(program: ExportedProgram, conditions: list[Any]) -> None:

@@ -1,11 +1,18 @@
-"""Comparisons with PyTorch."""
+"""Comparisons with PyTorch, and files that tests share."""
 
 import copy
+import importlib.util
+import re
+import subprocess
+from pathlib import Path
 
 import torch
 from torch.utils import _pytree as pytree
 
 import pumice
+
+ROOT = Path(__file__).parents[2]
+DIGITS = ROOT / "examples" / "digits"
 
 # Bounds on the relative L2 error.
 TOLERANCE = {torch.float64: 1e-4, torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 2e-2}
@@ -39,3 +46,19 @@ def check(function, *args, tolerance=None, **options):
         expected = function(*copy.deepcopy(args))
     assert_matches(actual, expected, tolerance or (FP16 if options.get("precision") == "fp16" else None))
     return model
+
+
+def run_command(*command, **options):
+    """Returns what the command prints. It must succeed."""
+    result = subprocess.run([str(word) for word in command], capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def code_blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
+
+
+def sample_photo():
+    """A flower, from the images that scikit-learn installs."""
+    return Path(importlib.util.find_spec("sklearn").origin).parent / "datasets" / "images" / "flower.jpg"

@@ -1,0 +1,102 @@
+"""Installs Pumice into an empty folder by each route, and runs the demo's model there."""
+
+import os
+import re
+import shutil
+import sys
+import zipfile
+
+import pytest
+
+from support import DIGITS, ROOT, code_blocks, run_command
+
+slow = pytest.mark.slow
+SCRIPT = """
+import numpy, pumice
+print(pumice.load("examples/digits/model.pte")(numpy.load("examples/digits/sample.npy")).argmax(), pumice.__file__)
+"""
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    """Moved after installing, since the package must be relocatable."""
+    folder = tmp_path_factory.mktemp("install")
+    run_command("cmake", "--install", ROOT / "build" / "release", "--prefix", folder / "first")
+    return (folder / "first").rename(folder / "moved")
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """A user's folder, with the README's program and a copy of the model."""
+    shutil.copytree(DIGITS, tmp_path / "examples" / "digits")
+    (tmp_path / "main.cpp").write_text(code_blocks("README.md", "cpp")[0])
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    return tmp_path
+
+
+def build_with_cmake(project, text, *definitions):
+    (project / "CMakeLists.txt").write_text(text)
+    run_command("cmake", "-G", "Ninja", "-B", "out", *definitions)
+    run_command("cmake", "--build", "out", "--target", "app")
+    return run_command(project / "out" / "app")
+
+
+def test_find_package(prefix, project):
+    text = code_blocks("docs/getting-started.md", "cmake")[0]
+    assert build_with_cmake(project, text, f"-DCMAKE_PREFIX_PATH={prefix}") == "7\n"
+
+
+@slow
+def test_add_subdirectory(project):
+    text = code_blocks("docs/getting-started.md", "cmake")[0]
+    text = text.replace("find_package(pumice REQUIRED)", f'add_subdirectory("{ROOT}" pumice)')
+    assert (
+        build_with_cmake(project, text, "-DPUMICE_FETCH_DEPENDENCIES=ON", "-DCMAKE_UNITY_BUILD=ON") == "7\n"
+    )
+
+
+def test_pkg_config(prefix, project):
+    environment = os.environ | {"PKG_CONFIG_PATH": str(prefix / "lib" / "pkgconfig")}
+    flags = run_command("pkg-config", "--cflags", "--libs", "pumice", env=environment).split()
+    run_command("c++", "-std=c++20", "main.cpp", *flags, f"-Wl,-rpath,{prefix / 'lib'}", "-o", "app")
+    assert run_command(project / "app") == "7\n"
+
+
+def test_the_installed_command_runs(prefix, project):
+    run_command(
+        prefix / "bin" / "pumice", "run", DIGITS / "model.pte", "-i", DIGITS / "sample.npy", "-o", "out"
+    )
+    assert list(project.glob("out/*.npy"))
+
+
+def test_only_the_public_api_is_exported(prefix):
+    symbols = run_command("nm", "--dynamic", "--demangle", "--defined-only", prefix / "lib" / "libpumice.so")
+    names = [line.split(maxsplit=2)[2] for line in symbols.splitlines()]
+    assert any(name.startswith("pumice::Model::run") for name in names)
+    public = re.compile(
+        r"((typeinfo|typeinfo name|vtable) for )?pumice(_|::(?!(gpu|ir|kernels|passes|ops|runtime|formats)::))"
+    )
+    assert [name for name in names if not public.match(name)] == []
+
+
+def check_pip_install(project, requirement):
+    run_command(sys.executable, "-m", "venv", "venv")
+    run_command("venv/bin/pip", "install", requirement)
+    assert run_command("venv/bin/python", "-c", SCRIPT).startswith(f"7 {project}")
+    assert "forward" in run_command("venv/bin/pumice", "inspect", DIGITS / "model.pte")
+    assert "torch" not in run_command("venv/bin/pip", "freeze")
+
+
+@slow
+def test_pip_installs_from_git(project):
+    check_pip_install(project, f"git+{ROOT.as_uri()}")
+
+
+@slow
+def test_the_wheel_is_small_and_self_contained(project):
+    run_command(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", "dist", ROOT)
+    (wheel,) = project.glob("dist/pumice-*-cp312-abi3-*.whl")
+    assert wheel.stat().st_size < 15_000_000
+    assert any("libglslang" in name for name in zipfile.ZipFile(wheel).namelist())
+    check_pip_install(project, wheel)
