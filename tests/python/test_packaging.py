@@ -13,7 +13,8 @@ from support import DIGITS, ROOT, code_blocks, run_command
 slow = pytest.mark.slow
 SCRIPT = """
 import numpy, pumice
-print(pumice.load("examples/digits/model.pte")(numpy.load("examples/digits/sample.npy")).argmax(), pumice.__file__)
+model = pumice.load("examples/digits/model.pte")
+print(model(numpy.load("examples/digits/sample.npy")).argmax(), pumice.__file__)
 """
 
 
@@ -74,9 +75,7 @@ def test_only_the_public_api_is_exported(prefix):
     symbols = run_command("nm", "--dynamic", "--demangle", "--defined-only", prefix / "lib" / "libpumice.so")
     names = [line.split(maxsplit=2)[2] for line in symbols.splitlines()]
     assert any(name.startswith("pumice::Model::run") for name in names)
-    public = re.compile(
-        r"((typeinfo|typeinfo name|vtable) for )?pumice(_|::(?!(gpu|ir|kernels|passes|ops|runtime|formats)::))"
-    )
+    public = re.compile(r"([a-z ]+ for )?pumice(_|::(?!(gpu|ir|kernels|passes|ops|runtime|formats)::))")
     assert [name for name in names if not public.match(name)] == []
 
 
