@@ -55,8 +55,15 @@ Index recombine(const Index& index);
 /// The extent of an axis. An axis of extent 1 is the constant 0.
 Index extent_of(const Index& axis);
 Sizes extents_of(const Coords& axes);
+/// The number of points that the axes span.
+Index length_of(const Coords& axes);
 /// Axes numbered by position.
 Coords axes_for(const Sizes& extents);
+
+Coords joined(std::initializer_list<Coords> groups);
+Coords slice(const Coords& coords, std::size_t first, std::size_t count);
+/// The greatest common divisor of the terms' coefficients, and 0 for a constant.
+std::int64_t common_factor(const Index& index);
 
 /// These stop at plus and minus 2^62.
 std::int64_t saturating_add(std::int64_t left, std::int64_t right);

@@ -10,20 +10,11 @@ namespace {
 
 /// More parts than this are written one by one, since each is a buffer that a reader would have to bind.
 constexpr std::size_t kMaxBranchedParts = 6;
+/// Outer and dot products have nothing for a tile to reuse, and as maps they keep float32 operands.
+constexpr std::int64_t kLeastProductSize = 2;
 
 Expr convert(const Expr& value, DType dtype) {
   return cast(value, is_floating(dtype) ? register_type(dtype) : dtype);
-}
-
-Sizes joined(std::initializer_list<Sizes> groups) {
-  Sizes sizes;
-  for (const Sizes& group : groups) sizes.insert(sizes.end(), group.begin(), group.end());
-  return sizes;
-}
-
-Coords slice(const Coords& coords, std::size_t first, std::size_t count) {
-  const auto start = coords.begin() + static_cast<std::ptrdiff_t>(first);
-  return {start, start + static_cast<std::ptrdiff_t>(count)};
 }
 
 bool is_empty(const Sizes& sizes) {
@@ -97,13 +88,22 @@ Tensor Builder::product(const ProductShape& shape, DType result, DType operand, 
 
   const Coords axes = axes_for(sizes);
   const Coords batch = slice(axes, 0, shape.batch.size());
+  const Coords rows = slice(axes, batch.size(), shape.rows.size());
+  const Coords columns = slice(axes, batch.size() + rows.size(), shape.columns.size());
   const DType sums = std::max(register_type(operand), DType::Int32);
+  if (ir::product(depth).range().high <= kLeastProductSize ||
+      ir::product(joined({shape.rows, shape.columns})).range().high <= kLeastProductSize) {
+    return map(sizes, result, [&](const Coords&) {
+      return reduce(Reduction::Sum, depth,
+                    [&](const Coords& at) { return cast(a(batch, rows, at), sums) * cast(b(batch, columns, at), sums); });
+    });
+  }
   Product product;
   product.batch_axes = static_cast<int>(shape.batch.size());
   product.row_axes = static_cast<int>(shape.rows.size());
   product.depth = graph_.fresh_axes(depth);
-  product.a = cast(a(batch, slice(axes, batch.size(), shape.rows.size()), product.depth), sums);
-  product.b = cast(b(batch, slice(axes, batch.size() + shape.rows.size(), shape.columns.size()), product.depth), sums);
+  product.a = cast(a(batch, rows, product.depth), sums);
+  product.b = {cast(b(batch, columns, product.depth), sums)};
   product.operand = operand;
   Tensor tensor = add(Role::Intermediate, sizes, result);
   add_node({axes, std::move(product), {{tensor.id, axes, convert(ir::result(0, sums), result), {}}}, {}});

@@ -187,12 +187,16 @@ Expr::Expr(const Index& index)
     : Expr(index.is_constant() ? Expr(index.constant_term()) : position(index, DType::Int32)) {}
 
 Expr::Expr(const Condition& condition) {
-  const std::optional<bool> answer = condition.decided();
-  *this = answer ? Expr(*answer)
-                 : make_expr({.op = Op::Test,
-                              .type = DType::Bool,
-                              .indices = {condition.value},
-                              .integer = static_cast<std::int64_t>(condition.kind)});
+  if (const std::optional<bool> answer = condition.decided()) {
+    *this = Expr(*answer);
+    return;
+  }
+  // In lowest terms, so that the elements of a vector share one test.
+  const bool ordering = condition.kind == Condition::Kind::NonNegative;
+  *this = make_expr({.op = Op::Test,
+                     .type = DType::Bool,
+                     .indices = {ordering ? condition.value / common_factor(condition.value) : condition.value},
+                     .integer = static_cast<std::int64_t>(condition.kind)});
 }
 
 DType Expr::type() const { return node_->type; }

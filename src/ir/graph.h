@@ -23,6 +23,8 @@ struct TensorInfo {
   /// After the passes, the type in memory, which for an intermediate or folded tensor may be narrower than asked.
   DType dtype = DType::Float32;
   Sizes sizes;
+  /// The most that each size can be. Set by the passes.
+  Sizes bounds;
   /// Where it is absent the layout pass chooses. Present for every tensor in use after the passes.
   std::optional<Layout> layout;
   /// Constant only. The memory belongs to the caller.
@@ -55,12 +57,14 @@ struct Product {
   int row_axes = 0;
   Coords depth;
   Expr a;  ///< Of batch, rows and depth.
-  Expr b;  ///< Of batch, columns and depth.
+  /// Of batch, columns and depth. Several give several results, which one epilogue can combine.
+  std::vector<Expr> b;
   /// The narrowest type that holds the operands as exactly as the model needs.
   DType operand = DType::Float32;
 };
 
 /// softmax(score(query . key)) . value. The node's axes are the batch, the query and the value's feature.
+/// Its second result is the logarithm of the softmax's denominator.
 struct Attention {
   Index key_axis;
   Index depth_axis;
@@ -82,7 +86,7 @@ struct Custom {
 struct Node {
   Coords axes;
   std::variant<Map, Scatter, Product, Attention, Custom> primitive;
-  /// Those of a product or attention get its result from `result(0)`.
+  /// Those of a product or attention get its results from `result(0)` and up.
   std::vector<Store> stores;
   /// Indices into Graph::sources.
   std::vector<int> sources;

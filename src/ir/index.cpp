@@ -2,6 +2,7 @@
 #include "ir/index.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/fail.h"
 #include "ir/atom.h"
@@ -266,6 +267,23 @@ Coords unflatten(const Index& position, const Sizes& sizes) {
   return coords;
 }
 
+Coords joined(std::initializer_list<Coords> groups) {
+  Coords all;
+  for (const Coords& group : groups) all.insert(all.end(), group.begin(), group.end());
+  return all;
+}
+
+Coords slice(const Coords& coords, std::size_t first, std::size_t count) {
+  const auto start = coords.begin() + static_cast<std::ptrdiff_t>(first);
+  return {start, start + static_cast<std::ptrdiff_t>(count)};
+}
+
+std::int64_t common_factor(const Index& index) {
+  std::int64_t factor = 0;
+  for (const Term& term : index.terms()) factor = term.coefficient == INT64_MIN ? 1 : std::gcd(factor, term.coefficient);
+  return factor;
+}
+
 Index extent_of(const Index& axis) { return axis.is_constant() ? Index(1) : as_atom(axis)->left; }
 
 Sizes extents_of(const Coords& axes) {
@@ -273,6 +291,8 @@ Sizes extents_of(const Coords& axes) {
   for (const Index& axis : axes) extents.push_back(extent_of(axis));
   return extents;
 }
+
+Index length_of(const Coords& axes) { return product(extents_of(axes)); }
 
 Coords axes_for(const Sizes& extents) {
   Coords axes;

@@ -136,9 +136,8 @@ Index remainder_by_constant(const Index& dividend, std::int64_t divisor) {
 
 /// The greatest common divisor of the coefficients.
 std::int64_t content_of(const Index& index) {
-  std::int64_t content = saturating_add(index.constant_term(), 0);
-  for (const Term& term : index.terms()) content = std::gcd(content, saturating_add(term.coefficient, 0));
-  return divisible(index, content) ? content : 1;
+  const std::int64_t factor = common_factor(index);
+  return std::gcd(factor, index.constant_term() % factor);
 }
 
 void check_divisor(const Index& divisor) { require(!divisor.is(0), "division of a size by zero"); }

@@ -111,7 +111,7 @@ std::string to_string(const Graph& graph) {
     if (const auto* product = std::get_if<Product>(&node.primitive)) {
       text += fmt::format("  depth {} < {}\n", to_string(product->depth), to_string(extents_of(product->depth)));
       line("a", product->a);
-      line("b", product->b);
+      for (const Expr& operand : product->b) line("b", operand);
     } else if (const auto* attention = std::get_if<Attention>(&node.primitive)) {
       line("query", attention->query);
       line("key", attention->key);

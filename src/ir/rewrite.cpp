@@ -36,7 +36,10 @@ class Walker {
 template <typename NodeType>
 auto operands_of(NodeType& node) {
   std::vector<decltype(&node.stores[0].value)> operands;
-  if (auto* product = std::get_if<Product>(&node.primitive)) operands = {&product->a, &product->b};
+  if (auto* product = std::get_if<Product>(&node.primitive)) {
+    operands = {&product->a};
+    for (auto& operand : product->b) operands.push_back(&operand);
+  }
   if (auto* attention = std::get_if<Attention>(&node.primitive)) {
     operands = {&attention->query, &attention->key, &attention->value, &attention->score};
   }
@@ -104,6 +107,16 @@ void Rewriter::apply(Node& node) {
   for (Store& store : node.stores) apply(store);
 }
 
+void bind_flat(Rewriter& rewriter, const Coords& axes, const Index& position) {
+  rewriter.bind(axes, unflatten(position, extents_of(axes)));
+}
+
+bool has_result(const Expr& expr) {
+  bool found = false;
+  for_each_node(expr, [&](const Expr& node) { found |= node->op == Op::Result; });
+  return found;
+}
+
 Expr substitute(const Expr& expr, const Coords& from, const Coords& to) {
   Rewriter rewriter;
   rewriter.bind(from, to);
@@ -165,6 +178,14 @@ std::vector<TensorId> tensors_written(const Node& node) {
   std::vector<TensorId> tensors;
   for (const Store& store : node.stores) add_once(tensors, store.tensor);
   return tensors;
+}
+
+ProductAxes product_axes(const Node& node) {
+  const auto& product = std::get<Product>(node.primitive);
+  const auto batch = static_cast<std::size_t>(product.batch_axes);
+  const auto rows = static_cast<std::size_t>(product.row_axes);
+  return {slice(node.axes, 0, batch), slice(node.axes, batch, rows),
+          slice(node.axes, batch + rows, node.axes.size() - batch - rows)};
 }
 
 bool is_definition(const Node& node) {

@@ -32,12 +32,17 @@ class Rewriter {
   std::unordered_map<Fingerprint, Expr, Fingerprint::Hash> done_;
 };
 
+/// Binds several axes to the coordinates of one row-major position among them.
+void bind_flat(Rewriter& rewriter, const Coords& axes, const Index& position);
+
 Expr substitute(const Expr& expr, const Coords& from, const Coords& to);
 
 /// Visits each distinct node once, operands first, and looks into data inside indices.
 void for_each_node(const Expr& expr, FunctionRef<void(const Expr&)> visit);
 void for_each_node(const Node& node, FunctionRef<void(const Expr&)> visit);
 void for_each_node(const Store& store, FunctionRef<void(const Expr&)> visit);
+
+bool has_result(const Expr& expr);
 
 /// The ids of the axes that occur and are not bound by a reduction.
 std::set<int> free_axes(const Expr& expr);
@@ -49,6 +54,14 @@ bool contains(const std::set<int>& ids, const Index& axis);
 std::vector<TensorId> tensors_read(const Node& node);
 std::vector<TensorId> tensors_read(const Expr& expr);
 std::vector<TensorId> tensors_written(const Node& node);
+
+/// The three groups of a product's axes.
+struct ProductAxes {
+  Coords batch;
+  Coords rows;
+  Coords columns;
+};
+ProductAxes product_axes(const Node& node);
 
 /// A map that defines all of one tensor, at the node's own axes.
 bool is_definition(const Node& node);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -10,8 +11,13 @@
 namespace pumice::kernels {
 
 /// Bindings of descriptor set 0 in every generated kernel.
-/// The status is a storage buffer of four int32: nonzero if an index was out of range, that index, and its extent.
+/// The status is a storage buffer of four int32: a Fault, then for an index that index and its extent.
 constexpr int kStatusBinding = 0;
+enum class Fault : std::uint8_t {
+  None,
+  IndexOutOfRange,
+  Int64Overflow,  ///< A value needs more than 32 bits, on a device without 64-bit integers.
+};
 /// A uniform buffer of tightly packed int32, padded to 16 bytes. Declared only if there are parameters.
 constexpr int kParameterBinding = 1;
 constexpr int kFirstTensorBinding = 2;
@@ -24,7 +30,12 @@ struct Binding {
   bool written = false;
 };
 
+/// The widest load or store.
+constexpr int kVectorBytes = 16;
+
 std::int64_t piece_bytes(const Capabilities& capabilities);
+/// The room that a buffer tensor needs at the bounds of its sizes, in whole vectors.
+std::int64_t buffer_bytes(const ir::TensorInfo& tensor);
 
 /// The type of each of a texel's four components: Float32, Float16, or Int32 for every integer type and Bool.
 /// Tensors of other types cannot be textures.
@@ -66,6 +77,9 @@ struct Target {
   std::optional<int> packed_dim;
   /// Invocations in a workgroup, for kernels that are free to choose.
   std::optional<int> workgroup_size;
+  /// Picks among the variants of a kernel for one problem, which come in the cost model's order. Where it is empty
+  /// the first is used. It is called from several threads.
+  std::function<std::size_t(const std::string& problem, const std::vector<std::string>& variants)> choose_variant;
 };
 
 /// Whether a tensor can have this texture layout on the device, at the bounds of its sizes.

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "kernels/kernel.h"
+
+namespace pumice::kernels {
+
+/// The kernel for a node whose tensors all have layouts and bounds. Safe to call from several threads.
+Dispatch generate(const ir::Graph& graph, const ir::Node& node, const Target& target);
+
+/// A texture of which the node's kernel could not write whole texels, if there is one.
+std::optional<ir::TensorId> unwritable_texture(const ir::Graph& graph, const ir::Node& node, const Target& target);
+
+Dispatch generate_map(Kernel& kernel);
+Dispatch generate_rows(Kernel& kernel, const std::vector<ir::Expr>& reductions);
+Dispatch generate_product(Kernel& kernel);
+Dispatch generate_attention(Kernel& kernel);
+
+}  // namespace pumice::kernels

@@ -1,0 +1,102 @@
+// Matrix products and convolutions. Each team computes TILE_M by TILE_N units of the result, loading its operands
+// straight into registers, so that the main loop has no barrier. SPLITS teams share the depth of a tile, and add
+// up their sums through shared memory at the end. PARTS products of the same A may be computed together.
+//   void load_a(int batch, int lane, int row_unit, int step, out Word words[STEP_UNITS][A_WORDS]);
+//   void load_b(int batch, int lane, int column_unit, int step, out Word words[PARTS * STEP_UNITS][B_WORDS]);
+//   void finish(int batch, int lane, int row_unit, int column_unit, Sum sums[PARTS][C_LENGTH]);
+
+const int TILE_UNITS = TILE_M * TILE_N;
+
+// The operands of AHEAD steps are in flight at once.
+Word a_words[AHEAD][TILE_M][STEP_UNITS][A_WORDS];
+Word b_words[AHEAD][TILE_N][PARTS * STEP_UNITS][B_WORDS];
+FragmentC sums[TILE_UNITS][PARTS];
+
+int batch;
+int lane;
+int first_row_unit;
+int first_column_unit;
+
+void load_step(int slot, int step) {
+  UNROLL for (int n = 0; n < TILE_N; ++n) load_b(batch, lane, first_column_unit + n, step, b_words[slot][n]);
+  UNROLL for (int m = 0; m < TILE_M; ++m) load_a(batch, lane, first_row_unit + m, step, a_words[slot][m]);
+}
+
+void multiply_step(int slot) {
+  UNROLL for (int k = 0; k < STEP_UNITS; ++k) {
+    FragmentA a[TILE_M];
+    UNROLL for (int m = 0; m < TILE_M; ++m) a[m] = make_a(a_words[slot][m][k]);
+    UNROLL for (int n = 0; n < TILE_N; ++n) {
+      UNROLL for (int part = 0; part < PARTS; ++part) {
+        FragmentB b = make_b(b_words[slot][n][part * STEP_UNITS + k]);
+        UNROLL for (int m = 0; m < TILE_M; ++m) multiply(a[m], b, sums[m * TILE_N + n][part]);
+      }
+    }
+  }
+}
+
+void accumulate(int split) {
+  UNROLL for (int unit = 0; unit < TILE_UNITS; ++unit) {
+    UNROLL for (int part = 0; part < PARTS; ++part) sums[unit][part] = zero_sums();
+  }
+  UNROLL for (int slot = 0; slot < AHEAD; ++slot) load_step(slot, slot * SPLITS + split);
+  [[dont_unroll]] for (int turn = 1; turn < TURNS; ++turn) {
+    UNROLL for (int slot = 0; slot < AHEAD; ++slot) {
+      multiply_step(slot);
+      load_step(slot, (turn * AHEAD + slot) * SPLITS + split);
+    }
+  }
+  UNROLL for (int slot = 0; slot < AHEAD; ++slot) multiply_step(slot);
+}
+
+#if SPLITS == 1
+
+void write_tile(int tile, int split) {
+  UNROLL for (int unit = 0; unit < TILE_UNITS; ++unit) {
+    Sum values[PARTS][C_LENGTH];
+    UNROLL for (int i = 0; i < PARTS * C_LENGTH; ++i) values[i / C_LENGTH][i % C_LENGTH] = sums[unit][i / C_LENGTH][i % C_LENGTH];
+    finish(batch, lane, first_row_unit + unit / TILE_N, first_column_unit + unit % TILE_N, values);
+  }
+}
+
+#else
+
+shared Sum partial[TEAMS_M * TEAMS_N][SPLITS][TILE_UNITS][PARTS * C_LENGTH][LANES];
+
+// The teams of a tile take its units in turn, and add in a fixed order so that every run gives the same bits.
+void write_tile(int tile, int split) {
+  UNROLL for (int unit = 0; unit < TILE_UNITS; ++unit) {
+    UNROLL for (int i = 0; i < PARTS * C_LENGTH; ++i) partial[tile][split][unit][i][lane] = sums[unit][i / C_LENGTH][i % C_LENGTH];
+  }
+  barrier();
+  UNROLL for (int first = 0; first < TILE_UNITS; first += SPLITS) {
+    int unit = first + split;
+    if (unit >= TILE_UNITS) return;
+    Sum values[PARTS][C_LENGTH];
+    UNROLL for (int i = 0; i < PARTS * C_LENGTH; ++i) {
+      Sum total = partial[tile][0][unit][i][lane];
+      UNROLL_FOR_SPEED for (int other = 1; other < SPLITS; ++other) total += partial[tile][other][unit][i][lane];
+      values[i / C_LENGTH][i % C_LENGTH] = total;
+    }
+    finish(batch, lane, first_row_unit + unit / TILE_N, first_column_unit + unit % TILE_N, values);
+  }
+}
+
+#endif
+
+void main() {
+  int group = group_number();
+  if (group < 0) return;
+  uint team = uint(thread_number()) / LANES;
+  lane = thread_number() & (LANES - 1);
+  int split = int(team % SPLITS);
+  uint tile = team / SPLITS;
+
+  uint row_and_batch = uint(group) / uint(COLUMN_GROUPS);
+  batch = int(row_and_batch / uint(ROW_GROUPS));
+  first_row_unit = int(row_and_batch % uint(ROW_GROUPS) * TEAMS_M + tile / TEAMS_N % TEAMS_M) * TILE_M;
+  first_column_unit = int(uint(group) % uint(COLUMN_GROUPS) * TEAMS_N + tile % TEAMS_N) * TILE_N;
+
+  accumulate(split);
+  write_tile(int(tile), split);
+}

@@ -1,0 +1,153 @@
+// Generates the operands and the epilogue that product.comp calls.
+#include <fmt/format.h>
+
+#include "kernels/access_pattern.h"
+#include "kernels/generate.h"
+#include "kernels/product_tiles.h"
+
+namespace pumice::kernels {
+namespace {
+
+/// Bytes of the operand's main tensor for each of its entries; less than an element where weights are packed.
+double bytes_per_entry(const ir::Graph& graph, const ir::Expr& operand, std::int64_t entries, bool may_be_packed) {
+  const ir::Expr load = main_load(graph, operand);
+  if (load.empty()) return 1;
+  const ir::TensorInfo& tensor = graph[load->tensor()];
+  const bool packed = may_be_packed && !is_floating(tensor.dtype) && graph.symbols.hint(ir::product(tensor.sizes)) * 4 < entries * 3;
+  return size_of(tensor.dtype) * (packed ? 0.5 : 1.0);
+}
+
+class ProductKernel {
+ public:
+  explicit ProductKernel(Kernel& kernel)
+      : kernel_(kernel), product_(std::get<ir::Product>(kernel.node().primitive)), axes_(ir::product_axes(kernel.node())) {
+    const ir::Graph& graph = kernel.graph();
+    problem_.batch = count_points(graph, axes_.batch);
+    problem_.rows = typical_count(graph, axes_.rows);
+    problem_.columns = typical_count(graph, axes_.columns);
+    problem_.depth = typical_count(graph, product_.depth);
+    problem_.parts = static_cast<int>(product_.b.size());
+    problem_.operand = product_.operand;
+    problem_.a_bytes = bytes_per_entry(graph, product_.a, 0, false);
+    problem_.b_bytes = bytes_per_entry(graph, product_.b[0], problem_.columns * problem_.depth, true);
+
+    tile_ = choose_tile("product", problem_, kernel.target());
+    const Unit& unit = tile_.unit;
+    depth_order_ = Ordering(unit.a, kColumn, unit.k, tile_.step_units, tile_.step_depth());
+    column_order_ = Ordering(unit.c, kColumn, unit.n, 1, unit.n);
+  }
+
+  Dispatch generate() {
+    define_unit(kernel_, tile_.unit);
+    kernel_.define("TILE_M", tile_.tile_m);
+    kernel_.define("TILE_N", tile_.tile_n);
+    kernel_.define("TEAMS_M", tile_.teams_m);
+    kernel_.define("TEAMS_N", tile_.teams_n);
+    kernel_.define("SPLITS", tile_.splits);
+    kernel_.define("AHEAD", tile_.ahead);
+    kernel_.define("STEP_UNITS", tile_.step_units);
+    kernel_.define("PARTS", problem_.parts);
+    kernel_.define("TURNS", turns());
+    kernel_.define("ROW_GROUPS", row_groups());
+    kernel_.define("COLUMN_GROUPS", column_groups());
+    write_load_a();
+    write_load_b();
+    write_finish();
+    Dispatch dispatch = kernel_.finish(fmt::format("product {} {}", to_string(problem_), to_string(tile_)), "product.comp",
+                                       length_of(axes_.batch) * row_groups() * column_groups(), tile_.threads());
+    dispatch.flops = 2.0 * problem_.parts * static_cast<double>(count_points(kernel_.graph(), kernel_.node().axes)) *
+                     static_cast<double>(count_points(kernel_.graph(), product_.depth));
+    return dispatch;
+  }
+
+ private:
+  ir::Index row_groups() const { return ir::ceil_div(length_of(axes_.rows), tile_.rows()); }
+  ir::Index column_groups() const { return ir::ceil_div(length_of(axes_.columns), tile_.columns()); }
+  ir::Index turns() const { return ir::ceil_div(length_of(product_.depth), tile_.step_depth() * tile_.splits * tile_.ahead); }
+
+  ir::Index batch(Block& block) const { return block.variable("batch", length_of(axes_.batch)); }
+  ir::Index first_row(Block& block) const {
+    return block.variable("row_unit", row_groups() * (tile_.teams_m * tile_.tile_m)) * tile_.unit.m;
+  }
+  ir::Index first_column(Block& block) const {
+    return block.variable("column_unit", column_groups() * (tile_.teams_n * tile_.tile_n)) * tile_.unit.n;
+  }
+  ir::Index first_depth(Block& block) const {
+    return block.variable("step", turns() * (tile_.splits * tile_.ahead)) * tile_.step_depth();
+  }
+
+  /// An operand at a row or column and a depth. Past the depth it is zero, which adds nothing to the sums.
+  Entry entry(const ir::Expr& operand, const ir::Index& batch, const ir::Coords& side, const ir::Index& place, const ir::Index& depth) const {
+    ir::Rewriter at_entry;
+    bind_flat(at_entry, axes_.batch, batch);
+    bind_flat(at_entry, side, place);
+    bind_flat(at_entry, product_.depth, depth);
+    return {ir::branch(depth < length_of(product_.depth), at_entry(operand), 0), place < length_of(side)};
+  }
+
+  void write_load_a() {
+    const Unit& unit = tile_.unit;
+    Block block(kernel_);
+    const ir::Index group = batch(block);
+    const ir::Index lane = block.variable("lane", unit.lanes());
+    const ir::Index row = first_row(block);
+    const ir::Index depth = first_depth(block);
+    assign_fragments(block, unit, unit.a, tile_.step_units, [&](int number, int element) {
+      return entry(product_.a, group, axes_.rows, row + place_of(unit.a, kRow, {}, lane, element),
+                   depth + place_of(unit.a, kColumn, depth_order_, lane, element, number * unit.k));
+    });
+    kernel_.add_function("void load_a(int batch, int lane, int row_unit, int step, out Word words[STEP_UNITS][A_WORDS])", block.finish());
+  }
+
+  void write_load_b() {
+    const Unit& unit = tile_.unit;
+    Block block(kernel_);
+    const ir::Index group = batch(block);
+    const ir::Index lane = block.variable("lane", unit.lanes());
+    const ir::Index column = first_column(block);
+    const ir::Index depth = first_depth(block);
+    assign_fragments(block, unit, unit.b, problem_.parts * tile_.step_units, [&](int number, int element) {
+      return entry(product_.b[static_cast<std::size_t>(number / tile_.step_units)], group, axes_.columns,
+                   column + place_of(unit.b, kColumn, column_order_, lane, element),
+                   depth + place_of(unit.b, kRow, depth_order_, lane, element, number % tile_.step_units * unit.k));
+    });
+    kernel_.add_function("void load_b(int batch, int lane, int column_unit, int step, out Word words[PARTS * STEP_UNITS][B_WORDS])", block.finish());
+  }
+
+  void write_finish() {
+    const Unit& unit = tile_.unit;
+    Block block(kernel_);
+    const ir::Index group = batch(block);
+    const ir::Index lane = block.variable("lane", unit.lanes());
+    const ir::Index first_rows = first_row(block);
+    const ir::Index first_columns = first_column(block);
+    for (int element = 0; element < elements_of(unit.c); ++element) {
+      const ir::Index row = first_rows + place_of(unit.c, kRow, {}, lane, element);
+      const ir::Index column = first_columns + place_of(unit.c, kColumn, column_order_, lane, element);
+      ir::Rewriter at_entry;
+      bind_flat(at_entry, axes_.batch, group);
+      bind_flat(at_entry, axes_.rows, row);
+      bind_flat(at_entry, axes_.columns, column);
+      name_results(at_entry, [element](int part) { return fmt::format("sums[{}][{}]", part, element); });
+      for (ir::Store store : kernel_.node().stores) {
+        at_entry.apply(store);
+        block.store(store, ir::both(row < length_of(axes_.rows), column < length_of(axes_.columns)));
+      }
+    }
+    kernel_.add_function("void finish(int batch, int lane, int row_unit, int column_unit, Sum sums[PARTS][C_LENGTH])", block.finish());
+  }
+
+  Kernel& kernel_;
+  const ir::Product& product_;
+  ir::ProductAxes axes_;
+  ProductProblem problem_;
+  ProductTile tile_;
+  Ordering depth_order_;
+  Ordering column_order_;
+};
+
+}  // namespace
+
+Dispatch generate_product(Kernel& kernel) { return ProductKernel(kernel).generate(); }
+
+}  // namespace pumice::kernels

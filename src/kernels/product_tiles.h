@@ -1,0 +1,48 @@
+#pragma once
+
+#include "kernels/tile_choice.h"
+#include "kernels/unit.h"
+
+namespace pumice::kernels {
+
+/// What the choice of a tile depends on, at the hinted sizes.
+struct ProductProblem {
+  std::int64_t batch = 1;
+  std::int64_t rows = 1;
+  std::int64_t columns = 1;
+  std::int64_t depth = 1;
+  int parts = 1;
+  DType operand = DType::Float32;
+  /// Bytes of memory behind one entry of each operand.
+  double a_bytes = 4;
+  double b_bytes = 4;
+};
+
+/// The constants of product.comp.
+struct ProductTile {
+  Unit unit;
+  int tile_m = 1;
+  int tile_n = 1;
+  int teams_m = 1;
+  int teams_n = 1;
+  int splits = 1;
+  int ahead = 1;
+  int step_units = 1;
+
+  int threads() const { return teams_m * teams_n * splits * unit.lanes(); }
+  int rows() const { return teams_m * tile_m * unit.m; }
+  int columns() const { return teams_n * tile_n * unit.n; }
+  int step_depth() const { return step_units * unit.k; }
+};
+
+std::string to_string(const ProductProblem& problem);
+std::string to_string(const ProductTile& tile);
+
+/// The tiles that the device can run, the one that the cost model likes best first.
+std::vector<ProductTile> rank_tiles(const ProductProblem& problem, const Target& target);
+
+/// The blocks in which a product reads weights fastest. They do not depend on the number of rows, so that plans for
+/// different lengths share their weights.
+std::vector<ir::Layout::Block> weight_blocks(DType operand, DType stored, int column_dim, int depth_dim, const Target& target);
+
+}  // namespace pumice::kernels
