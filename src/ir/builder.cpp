@@ -195,6 +195,7 @@ Tensor Builder::concatenate(const std::vector<Tensor>& parts, int dim) {
     });
   }
   Tensor whole = add(Role::Intermediate, sizes, parts[0].dtype);
+  graph_[whole.id].in_parts = true;
   for (std::size_t i = 0; i < filled.size(); ++i) {
     const Coords axes = axes_for(filled[i].sizes);
     Coords target = axes;

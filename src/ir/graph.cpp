@@ -7,6 +7,13 @@ Tensor Graph::add_tensor(TensorInfo info) {
   return handle(static_cast<TensorId>(tensors.size()) - 1);
 }
 
+Tensor Graph::add_intermediate(const Sizes& sizes, DType dtype) {
+  TensorInfo info;
+  info.dtype = dtype;
+  info.sizes = sizes;
+  return add_tensor(std::move(info));
+}
+
 Tensor Graph::handle(TensorId id) const { return {id, (*this)[id].dtype, (*this)[id].sizes}; }
 
 Coords Graph::fresh_axes(const Sizes& extents) {

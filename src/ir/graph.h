@@ -31,6 +31,8 @@ struct TensorInfo {
   std::span<const std::byte> data;
   /// Must exist in memory as it is described, because a custom kernel uses it.
   bool pinned = false;
+  /// Its writers each fill a part of their own, so they need not wait for one another.
+  bool in_parts = false;
   /// The resident tensor that takes this value at the end of a run.
   std::optional<TensorId> destination;
 };
@@ -105,6 +107,7 @@ struct Graph {
   static constexpr int kFirstFreshAxis = 1024;
 
   Tensor add_tensor(TensorInfo info);
+  Tensor add_intermediate(const Sizes& sizes, DType dtype);
   Tensor handle(TensorId id) const;
   TensorInfo& operator[](TensorId id) { return tensors[static_cast<std::size_t>(id)]; }
   const TensorInfo& operator[](TensorId id) const { return tensors[static_cast<std::size_t>(id)]; }

@@ -28,8 +28,6 @@ struct Layout {
   /// The GLSL format of an application's image, such as "rgba8". Empty if it follows from the dtype.
   std::string texel_format = {};
 
-  /// Textures: the GLSL format qualifier of an application's image. Empty for the format that suits the dtype.
-  std::string texel_format;
 
   static Layout contiguous(int rank);
   /// Row-major with `dim` in blocks of 4.

@@ -1,0 +1,178 @@
+// The layout of each tensor. A product or attention says in which order it walks its operands and results, and the
+// maps between them follow their largest input, so that a repack appears only where two kernels disagree.
+#include <algorithm>
+#include <numeric>
+
+#include "base/fail.h"
+#include "kernels/access_pattern.h"
+#include "kernels/generate.h"
+#include "passes/analysis.h"
+
+namespace pumice::passes {
+namespace {
+
+/// Constants smaller than this are not worth a copy in another order.
+constexpr std::int64_t kLeastReorderedConstant = 64;
+
+/// The order of dimensions that makes `coords` contiguous as `axes` count up, the last fastest.
+std::vector<int> order_for(const ir::Coords& coords, const ir::Coords& axes) {
+  std::vector<std::ptrdiff_t> fastest;
+  for (const ir::Index& coordinate : coords) {
+    const std::set<int> used = ir::free_axes(coordinate);
+    const auto last = std::find_if(axes.rbegin(), axes.rend(), [&](const ir::Index& axis) { return ir::contains(used, axis); });
+    fastest.push_back(axes.rend() - last);
+  }
+  std::vector<int> order(coords.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(), [&](int left, int right) {
+    return fastest[static_cast<std::size_t>(left)] < fastest[static_cast<std::size_t>(right)];
+  });
+  return order;
+}
+
+class LayoutChooser {
+ public:
+  LayoutChooser(ir::Graph& graph, const Target& target) : graph_(graph), target_(target) {}
+
+  void run() {
+    if (target_.storage != ir::Storage::Buffer || target_.packed_dim) apply_overrides();
+    for (const ir::Node& node : graph_.nodes) prefer_for_operands(node);
+    for (ir::Node& node : graph_.nodes) {
+      if (is_heavy(node)) {
+        for (const ir::Store& store : node.stores) prefer(store.tensor, store.coords, node.axes, true);
+      } else {
+        follow_input(node);
+      }
+    }
+    for (ir::TensorInfo& tensor : graph_.tensors) {
+      if (!tensor.layout) tensor.layout = ir::Layout::contiguous(static_cast<int>(tensor.sizes.size()));
+    }
+    if (target_.optimise) reorder_window_weights();
+  }
+
+ private:
+  /// The first preference for a tensor stands. A kernel that loads vectors also wants its rows aligned.
+  void prefer(ir::TensorId id, const ir::Coords& coords, const ir::Coords& axes, bool aligned) {
+    ir::TensorInfo& tensor = graph_[id];
+    if (tensor.layout || coords.empty()) return;
+    ir::Layout layout;
+    layout.order = order_for(coords, axes);
+    const auto inner = static_cast<std::size_t>(layout.order.back());
+    const std::int64_t length = graph_.symbols.hint(tensor.sizes[inner]);
+    const std::int64_t vector = std::min(kernels::kVectorBytes / size_of(tensor.dtype), kernels::ceil_power_of_two(length));
+    // Padding would break up a reader that runs on from one row to the next.
+    const bool whole_rows = ir::as_atom(coords[inner]) != nullptr && ir::as_atom(coords[inner])->kind == ir::Atom::Kind::Axis;
+    if (aligned && whole_rows && !ir::divisible(tensor.sizes[inner], std::min<std::int64_t>(vector, 8)) && !ir::identical(ir::product(tensor.sizes), tensor.sizes[inner])) {
+      layout.blocks = {{layout.order.back(), std::min<std::int64_t>(vector, 8)}};
+    }
+    tensor.layout = std::move(layout);
+  }
+
+  void prefer_for(const ir::Expr& operand, const ir::Coords& axes) {
+    ir::for_each_node(operand, [&](const ir::Expr& load) {
+      if (load->op == ir::Op::Load) prefer(load->tensor(), load->indices, axes, true);
+    });
+  }
+
+  void prefer_for_operands(const ir::Node& node) {
+    if (const auto* product = std::get_if<ir::Product>(&node.primitive)) {
+      const ir::Coords axes = ir::joined({node.axes, product->depth});
+      prefer_for(product->a, axes);
+      for (const ir::Expr& operand : product->b) prefer_for(operand, axes);
+    } else if (const auto* attention = std::get_if<ir::Attention>(&node.primitive)) {
+      const ir::Coords rows = ir::slice(node.axes, 0, node.axes.size() - 1);
+      prefer_for(attention->query, ir::joined({rows, {attention->depth_axis}}));
+      prefer_for(attention->key, ir::joined({rows, {attention->key_axis, attention->depth_axis}}));
+      prefer_for(attention->value, ir::joined({rows, {attention->key_axis, node.axes.back()}}));
+      prefer_for(attention->score, ir::joined({rows, {attention->key_axis}}));
+    }
+  }
+
+  void follow_input(const ir::Node& node) {
+    for (const ir::Store& store : node.stores) {
+      const ir::Expr load = kernels::main_load(graph_, store.value);
+      if (graph_[store.tensor].layout || load.empty() || !graph_[load->tensor()].layout) continue;
+      // A smaller input is being broadcast, and says nothing of the order.
+      if (points_of(graph_, load) < kernels::count_points(graph_, node.axes)) continue;
+      prefer(store.tensor, store.coords, kernels::in_memory_order(graph_, load->tensor(), load->indices, node.axes), false);
+    }
+  }
+
+  /// A depthwise convolution reads its weights in vectors of channels, as it does its input.
+  void reorder_window_weights() {
+    std::vector<ir::Node> steps;
+    std::map<std::pair<ir::TensorId, std::vector<int>>, ir::TensorId> copies;
+    for (ir::Node& node : graph_.nodes) {
+      if (!std::holds_alternative<ir::Map>(node.primitive) || runs_at_load(graph_, node)) continue;
+      const ir::Store& store = node.stores[0];
+      const ir::Coords axes = kernels::in_memory_order(graph_, store.tensor, store.coords, node.axes);
+      if (!store.value->has_reduce || axes.empty() || !kernels::shared_reductions(graph_, node).empty()) continue;
+      std::map<ir::TensorId, std::vector<int>> wanted;
+      ir::for_each_node(node, [&](const ir::Expr& load) {
+        if (load->op == ir::Op::Load && is_constant(graph_[load->tensor()]) && element_count(graph_, load->tensor()) >= kLeastReorderedConstant &&
+            kernels::stride_along(graph_, load->tensor(), load->indices, axes.back()) > 1) {
+          wanted[load->tensor()] = order_for(load->indices, {axes.back()});
+        }
+      });
+      for (const auto& [source, order] : wanted) {
+        const auto [entry, added] = copies.try_emplace({source, order});
+        if (added) {
+          entry->second = graph_.add_intermediate(graph_[source].sizes, graph_[source].dtype).id;
+          graph_[entry->second].role = ir::Role::Folded;
+          graph_[entry->second].layout.emplace().order = order;
+          steps.push_back(make_copy(graph_, source, entry->second, node.sources));
+        }
+        redirect_loads(graph_, node, source, entry->second);
+      }
+    }
+    add_load_steps(graph_, std::move(steps));
+  }
+
+  void apply_overrides() {
+    const Usage usage(graph_);
+    for (ir::TensorId id = 0; id < std::ssize(graph_.tensors); ++id) {
+      ir::TensorInfo& tensor = graph_[id];
+      if (tensor.layout || !is_free(tensor) || usage.writers[id].empty()) continue;
+      const int rank = static_cast<int>(tensor.sizes.size());
+      const int dim = std::max(rank - 1 - target_.packed_dim.value_or(rank >= 3 ? 2 : 0), 0);
+      const ir::Layout texture = ir::Layout::packed(rank, dim, target_.storage);
+      ir::Sizes bounds;
+      for (const ir::Index& size : tensor.sizes) bounds.emplace_back(graph_.symbols.bound(size));
+      tensor.layout = texture;
+      const auto binds = [&](std::size_t user) { return fits_one_kernel(graph_, graph_.nodes[user], target_); };
+      const bool usable = target_.storage == ir::Storage::Buffer ||
+                          (usage.writers[id].size() == 1 && kernels::fits_texture(texture, bounds, tensor.dtype, target_.capabilities) &&
+                           binds(usage.writers[id][0]) && std::all_of(usage.readers[id].begin(), usage.readers[id].end(), binds));
+      if (!usable) tensor.layout = target_.packed_dim ? std::optional(ir::Layout::packed(rank, dim)) : std::nullopt;
+    }
+  }
+
+  ir::Graph& graph_;
+  const Target& target_;
+};
+
+}  // namespace
+
+void choose_layouts(ir::Graph& graph, const Target& target) { LayoutChooser(graph, target).run(); }
+
+void repair_texture_writes(ir::Graph& graph, const Target& target) {
+  std::vector<ir::Node> nodes;
+  for (ir::Node& node : std::exchange(graph.nodes, {})) {
+    std::vector<ir::Node> copies;
+    const auto to_texture = [&](const ir::Store& store) { return graph[store.tensor].layout->storage != ir::Storage::Buffer; };
+    while (std::any_of(node.stores.begin(), node.stores.end(), to_texture)) {
+      const std::optional<ir::TensorId> texture = kernels::unwritable_texture(graph, node, target);
+      if (!texture) break;
+      const ir::Tensor buffer = graph.add_intermediate(graph[*texture].sizes, graph[*texture].dtype);
+      graph[buffer.id].layout = ir::Layout::contiguous(buffer.rank());
+      graph[buffer.id].bounds = graph[*texture].bounds;
+      for (ir::Store& store : node.stores) store.tensor = store.tensor == *texture ? buffer.id : store.tensor;
+      copies.push_back(make_copy(graph, buffer.id, *texture, node.sources));
+    }
+    nodes.push_back(std::move(node));
+    nodes.insert(nodes.end(), copies.begin(), copies.end());
+  }
+  graph.nodes = std::move(nodes);
+}
+
+}  // namespace pumice::passes

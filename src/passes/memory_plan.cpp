@@ -1,0 +1,120 @@
+#include "passes/memory_plan.h"
+
+#include <algorithm>
+#include <map>
+
+#include "passes/analysis.h"
+
+namespace pumice::passes {
+namespace {
+
+struct Lifetime {
+  std::size_t first = SIZE_MAX;
+  std::size_t last = 0;
+};
+
+/// The addresses in use during one level, as ranges that do not touch.
+class Occupancy {
+ public:
+  /// The lowest address from `start` on that this level does not rule out for `bytes`.
+  std::int64_t first_fit(std::int64_t start, std::int64_t bytes) const {
+    auto next = ends_.upper_bound(start);
+    if (next != ends_.begin()) start = std::max(start, std::prev(next)->second);
+    for (; next != ends_.end() && next->first < start + bytes; ++next) start = next->second;
+    return start;
+  }
+
+  void take(std::int64_t start, std::int64_t end) {
+    if (const auto after = ends_.find(end); after != ends_.end()) end = ends_.extract(after).mapped();
+    const auto next = ends_.upper_bound(start);
+    if (next != ends_.begin() && std::prev(next)->second == start) start = std::prev(next)->first;
+    ends_[start] = end;
+  }
+
+ private:
+  std::map<std::int64_t, std::int64_t> ends_;
+};
+
+void describe(Placement& placement, const ir::TensorInfo& tensor, const Capabilities& capabilities) {
+  if (tensor.layout->storage != ir::Storage::Buffer) {
+    const std::array<ir::Index, 3> extent = tensor.layout->image_extent(tensor.bounds);
+    std::transform(extent.begin(), extent.end(), placement.image_extent.begin(), [](const ir::Index& size) { return size.constant_term(); });
+    return;
+  }
+  const std::int64_t most = kernels::piece_bytes(capabilities);
+  for (std::int64_t left = kernels::buffer_bytes(tensor); left > 0; left -= most) placement.pieces.push_back({std::min(left, most)});
+}
+
+/// A folded tensor is known by the kernel that computes it and by what that reads.
+void assign_keys(Schedule& schedule) {
+  const auto key_of = [&](ir::TensorId tensor) -> Fingerprint& { return schedule.placements[static_cast<std::size_t>(tensor)].key; };
+  for (ir::TensorId id = 0; id < std::ssize(schedule.graph.tensors); ++id) {
+    const std::span<const std::byte> data = schedule.graph[id].data;
+    key_of(id).add(reinterpret_cast<std::intptr_t>(data.data())).add(std::ssize(data));
+  }
+  for (const Dispatch& step : schedule.load_steps) {
+    Fingerprint key;
+    key.add(step.glsl);
+    for (const kernels::Binding& binding : step.bindings) key.add(key_of(binding.tensor));
+    for (const kernels::Binding& binding : step.bindings) {
+      if (binding.written) key_of(binding.tensor) = key;
+    }
+  }
+}
+
+/// Largest first, each at the lowest address that is free throughout its life.
+void place_intermediates(Schedule& schedule, const PerTensor<Lifetime>& lifetimes, const Capabilities& capabilities) {
+  std::vector<std::pair<Placement::Piece*, Lifetime>> pieces;
+  for (ir::TensorId id = 0; id < std::ssize(schedule.graph.tensors); ++id) {
+    if (schedule.graph[id].role != ir::Role::Intermediate) continue;
+    for (Placement::Piece& piece : schedule.placements[static_cast<std::size_t>(id)].pieces) pieces.emplace_back(&piece, lifetimes[id]);
+  }
+  std::stable_sort(pieces.begin(), pieces.end(), [](const auto& left, const auto& right) { return left.first->bytes > right.first->bytes; });
+
+  // Whole cache lines, so that no vector load straddles two.
+  const std::int64_t alignment = std::max<std::int64_t>(capabilities.binding_alignment, 256);
+  const std::int64_t capacity = std::max(kernels::piece_bytes(capabilities), std::min<std::int64_t>(capabilities.max_allocation_bytes, 1 << 30) / alignment * alignment);
+  std::vector<Occupancy> levels(schedule.levels.size());
+  for (const auto& [piece, lifetime] : pieces) {
+    const std::int64_t bytes = (piece->bytes + alignment - 1) / alignment * alignment;
+    std::int64_t start = 0;
+    for (std::int64_t tried = -1; tried != start;) {
+      tried = start;
+      for (std::size_t level = lifetime.first; level <= lifetime.last; ++level) start = levels[level].first_fit(start, bytes);
+      if (start % capacity + bytes > capacity) start = (start / capacity + 1) * capacity;
+    }
+    for (std::size_t level = lifetime.first; level <= lifetime.last; ++level) levels[level].take(start, start + bytes);
+    piece->arena = static_cast<int>(start / capacity);
+    piece->offset = start % capacity;
+    const auto arena = static_cast<std::size_t>(piece->arena);
+    schedule.arena_bytes.resize(std::max(schedule.arena_bytes.size(), arena + 1));
+    schedule.arena_bytes[arena] = std::max(schedule.arena_bytes[arena], piece->offset + piece->bytes);
+  }
+}
+
+}  // namespace
+
+void plan_memory(Schedule& schedule, const Capabilities& capabilities) {
+  const ir::Graph& graph = schedule.graph;
+  schedule.placements.resize(graph.tensors.size());
+  PerTensor<Lifetime> lifetimes(graph);
+  PerTensor<bool> used(graph);
+  for (const Dispatch& step : schedule.load_steps) {
+    for (const kernels::Binding& binding : step.bindings) used[binding.tensor] = true;
+  }
+  for (std::size_t level = 0; level < schedule.levels.size(); ++level) {
+    for (const Dispatch& dispatch : schedule.levels[level]) {
+      for (const kernels::Binding& binding : dispatch.bindings) {
+        used[binding.tensor] = schedule.placements[static_cast<std::size_t>(binding.tensor)].kept = true;
+        lifetimes[binding.tensor] = {std::min(lifetimes[binding.tensor].first, level), level};
+      }
+    }
+  }
+  for (ir::TensorId id = 0; id < std::ssize(graph.tensors); ++id) {
+    if (used[id]) describe(schedule.placements[static_cast<std::size_t>(id)], graph[id], capabilities);
+  }
+  assign_keys(schedule);
+  place_intermediates(schedule, lifetimes, capabilities);
+}
+
+}  // namespace pumice::passes
