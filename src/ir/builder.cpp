@@ -23,7 +23,8 @@ bool is_empty(const Sizes& sizes) {
 
 /// Checks sizes against the limits. Zero is made a constant, so that every axis has at least one point.
 Sizes checked(Symbols& symbols, Sizes sizes) {
-  if (sizes.size() > 2 * kMaxRank) fail(ErrorKind::Unsupported, "rank {} is above the limit of {}", sizes.size(), kMaxRank);
+  if (sizes.size() > 2 * kMaxRank)
+    fail(ErrorKind::Unsupported, "rank {} is above the limit of {}", sizes.size(), kMaxRank);
   std::int64_t count = 1;
   for (Index& size : sizes) {
     require(symbols.holds(size >= 0), "size {} is negative", symbols.hint(size));
@@ -44,7 +45,8 @@ Tensor Builder::add(Role role, const Sizes& sizes, DType dtype, std::optional<La
   info.dtype = dtype;
   info.sizes = checked(symbols(), sizes);
   info.layout = std::move(layout);
-  if (role != Role::Intermediate && !info.layout) info.layout = Layout::contiguous(static_cast<int>(sizes.size()));
+  if (role != Role::Intermediate && !info.layout)
+    info.layout = Layout::contiguous(static_cast<int>(sizes.size()));
   definitions_.push_back(-1);
   return graph_.add_tensor(std::move(info));
 }
@@ -58,7 +60,8 @@ void Builder::set_source(std::string label) { graph_.sources.push_back(std::move
 
 Tensor Builder::copy(const Tensor& value, const Tensor& destination) {
   if (!is_empty(destination.sizes)) {
-    add_node(make_definition(destination, convert(value(axes_for(destination.sizes)), destination.dtype), {}));
+    add_node(
+        make_definition(destination, convert(value(axes_for(destination.sizes)), destination.dtype), {}));
   }
   return destination;
 }
@@ -81,7 +84,8 @@ Expr Builder::reduce(Reduction reduction, const Sizes& extents, Element element)
   return ir::reduce(reduction, axes, element(axes));
 }
 
-Tensor Builder::product(const ProductShape& shape, DType result, DType operand, ProductOperand a, ProductOperand b) {
+Tensor Builder::product(const ProductShape& shape, DType result, DType operand, ProductOperand a,
+                        ProductOperand b) {
   const Sizes sizes = checked(symbols(), joined({shape.batch, shape.rows, shape.columns}));
   const Sizes depth = checked(symbols(), shape.depth);
   if (is_empty(sizes) || is_empty(depth)) return map(sizes, result, [](const Coords&) { return Expr(0); });
@@ -94,8 +98,9 @@ Tensor Builder::product(const ProductShape& shape, DType result, DType operand, 
   if (ir::product(depth).range().high <= kLeastProductSize ||
       ir::product(joined({shape.rows, shape.columns})).range().high <= kLeastProductSize) {
     return map(sizes, result, [&](const Coords&) {
-      return reduce(Reduction::Sum, depth,
-                    [&](const Coords& at) { return cast(a(batch, rows, at), sums) * cast(b(batch, columns, at), sums); });
+      return reduce(Reduction::Sum, depth, [&](const Coords& at) {
+        return cast(a(batch, rows, at), sums) * cast(b(batch, columns, at), sums);
+      });
     });
   }
   Product product;
@@ -110,8 +115,8 @@ Tensor Builder::product(const ProductShape& shape, DType result, DType operand, 
   return tensor;
 }
 
-Tensor Builder::attention(const AttentionShape& shape, DType dtype, AttentionOperand query, AttentionOperand key,
-                          AttentionOperand value,
+Tensor Builder::attention(const AttentionShape& shape, DType dtype, AttentionOperand query,
+                          AttentionOperand key, AttentionOperand value,
                           FunctionRef<Expr(const Expr&, const Coords&, const Index&, const Index&)> score) {
   const Sizes sizes = checked(symbols(), joined({shape.batch, {shape.queries, shape.features}}));
   const Sizes inner = checked(symbols(), {shape.keys, shape.depth});
@@ -189,7 +194,8 @@ Tensor Builder::concatenate(const std::vector<Tensor>& parts, int dim) {
       for (std::size_t i = filled.size(); i-- > 0;) {
         Coords source = at;
         source[axis] = at[axis] - starts[i];
-        value = value.empty() ? filled[i](source) : branch(at[axis] < starts[i + 1], filled[i](source), value);
+        value =
+            value.empty() ? filled[i](source) : branch(at[axis] < starts[i + 1], filled[i](source), value);
       }
       return value;
     });
@@ -224,8 +230,8 @@ void Builder::assign(const Tensor& resident, const Tensor& value) {
 
 Tensor Builder::constant(const std::vector<std::int64_t>& sizes, DType dtype, std::span<const std::byte> data,
                          const std::vector<std::int64_t>& strides) {
-  require(strides.empty() || strides.size() == sizes.size(), "a constant has {} sizes but {} strides", sizes.size(),
-          strides.size());
+  require(strides.empty() || strides.size() == sizes.size(), "a constant has {} sizes but {} strides",
+          sizes.size(), strides.size());
   const Sizes shape = checked(symbols(), Sizes(sizes.begin(), sizes.end()));
   if (is_empty(shape)) return add(Role::Intermediate, shape, dtype);
   std::int64_t span = 1;
@@ -237,7 +243,8 @@ Tensor Builder::constant(const std::vector<std::int64_t>& sizes, DType dtype, st
     span = saturating_add(span, saturating_multiply(sizes[dim] - 1, stride));
   }
   const std::int64_t bytes = saturating_multiply(span, size_of(dtype));
-  require(bytes <= static_cast<std::int64_t>(data.size()), "a constant needs {} bytes but has {}", bytes, data.size());
+  require(bytes <= static_cast<std::int64_t>(data.size()), "a constant needs {} bytes but has {}", bytes,
+          data.size());
   const Tensor stored = add(Role::Constant, contiguous ? shape : Sizes{span}, dtype);
   graph_[stored.id].data = data.first(static_cast<std::size_t>(bytes));
   if (contiguous) return stored;

@@ -16,7 +16,8 @@ using ProductOperand = FunctionRef<Expr(const Coords&, const Coords&, const Coor
 /// An operand of attention at (batch, query or key, feature).
 using AttentionOperand = FunctionRef<Expr(const Coords&, const Index&, const Index&)>;
 
-/// Any group may be empty. Put the dimension that should be contiguous (channels) last in `depth` and `columns`.
+/// Any group may be empty. Put the dimension that should be contiguous (channels) last in `depth` and
+/// `columns`.
 struct ProductShape {
   Sizes batch;
   Sizes rows;
@@ -38,8 +39,9 @@ struct Write {
   Expr condition = {};
 };
 
-/// Adds primitives to a graph. Operators say what each element is, and the passes decide what exists in memory:
-/// views and cheap maps cost no dispatch, and work on constants alone happens at load. Empty tensors need no care.
+/// Adds primitives to a graph. Operators say what each element is, and the passes decide what exists in
+/// memory: views and cheap maps cost no dispatch, and work on constants alone happens at load. Empty tensors
+/// need no care.
 class Builder {
  public:
   Graph& graph() { return graph_; }
@@ -48,24 +50,28 @@ class Builder {
 
   // Primitives
 
-  /// `element` is converted to `dtype`. Float16 and BFloat16 are rounded only where they reach memory or a `cast`.
+  /// `element` is converted to `dtype`. Float16 and BFloat16 are rounded only where they reach memory or a
+  /// `cast`.
   Tensor map(const Sizes& sizes, DType dtype, Element element);
-  /// For use inside a map's element, and inside another `reduce`. An empty reduction gives the identity; on Bool,
-  /// Maximum is "any" and Minimum "all". A reduction that ignores some of the map's axes is computed once for
-  /// all of them, so a softmax or a norm is one map. Small windows are unrolled.
+  /// For use inside a map's element, and inside another `reduce`. An empty reduction gives the identity; on
+  /// Bool, Maximum is "any" and Minimum "all". A reduction that ignores some of the map's axes is computed
+  /// once for all of them, so a softmax or a norm is one map. Small windows are unrolled.
   Expr reduce(Reduction reduction, const Sizes& extents, Element element);
-  /// The result's sizes are batch, rows, columns. `operand` is the operands' dtype in the model; sums are taken in
-  /// its register type. Use Int8 only if both lie in [-128, 127]. Weights belong in `b`. No reductions inside.
+  /// The result's sizes are batch, rows, columns. `operand` is the operands' dtype in the model; sums are
+  /// taken in its register type. Use Int8 only if both lie in [-128, 127]. Weights belong in `b`. No
+  /// reductions inside.
   Tensor product(const ProductShape& shape, DType result, DType operand, ProductOperand a, ProductOperand b);
-  /// The result's sizes are batch, queries, features. `score` turns (product, batch, query, key) into the softmax's
-  /// argument; write a mask as select(visible, score, -infinity) so that masked keys are skipped. A fully masked row
-  /// gives zeros. For grouped heads make the last batch axis the place within the group, unused by key and value.
+  /// The result's sizes are batch, queries, features. `score` turns (product, batch, query, key) into the
+  /// softmax's argument; write a mask as select(visible, score, -infinity) so that masked keys are skipped. A
+  /// fully masked row gives zeros. For grouped heads make the last batch axis the place within the group,
+  /// unused by key and value.
   Tensor attention(const AttentionShape& shape, DType dtype, AttentionOperand query, AttentionOperand key,
                    AttentionOperand value,
                    FunctionRef<Expr(const Expr&, const Coords&, const Index&, const Index&)> score);
-  /// A copy of `base` (made in place where that is safe) with one write for each point of `domain`. Writes that
-  /// differ only in the last `ordered_axes` axes happen in order, and others must not collide. `write` gets the
-  /// tensor being written, which it may read at the coordinates that it writes, in order to accumulate.
+  /// A copy of `base` (made in place where that is safe) with one write for each point of `domain`. Writes
+  /// that differ only in the last `ordered_axes` axes happen in order, and others must not collide. `write`
+  /// gets the tensor being written, which it may read at the coordinates that it writes, in order to
+  /// accumulate.
   Tensor scatter(const Tensor& base, const Sizes& domain, int ordered_axes,
                  FunctionRef<Write(const Coords&, const Tensor&)> write);
 
@@ -76,15 +82,16 @@ class Builder {
   /// The parts have one dtype and rank, and agree in every other dimension.
   Tensor concatenate(const std::vector<Tensor>& parts, int dim);
 
-  /// The first element of an integer or bool tensor, if the host can know it before the run: it is computed from
-  /// constants, sizes and elements of inputs.
+  /// The first element of an integer or bool tensor, if the host can know it before the run: it is computed
+  /// from constants, sizes and elements of inputs.
   std::optional<Index> item(const Tensor& tensor);
   /// The first element of a tensor that is a constant or a view of one.
   std::optional<double> constant_item(const Tensor& tensor);
 
   // The graph's boundary, for the runtime
 
-  /// Boundary tensors are row-major unless a layout is given. Buffers are read and written in whole 16-byte units.
+  /// Boundary tensors are row-major unless a layout is given. Buffers are read and written in whole 16-byte
+  /// units.
   Tensor input(const Sizes& sizes, DType dtype, std::optional<Layout> layout = std::nullopt);
   Tensor output(const Tensor& value, std::optional<Layout> layout = std::nullopt);
   Tensor resident(const Sizes& sizes, DType dtype, std::optional<Layout> layout = std::nullopt);
@@ -93,7 +100,8 @@ class Builder {
   /// `strides` count elements, and may be empty for row-major. They are checked against `data`.
   Tensor constant(const std::vector<std::int64_t>& sizes, DType dtype, std::span<const std::byte> data,
                   const std::vector<std::int64_t>& strides = {});
-  /// The same values, kept in memory with this layout and dtype. Use it for what a custom kernel reads or updates.
+  /// The same values, kept in memory with this layout and dtype. Use it for what a custom kernel reads or
+  /// updates.
   Tensor pin(const Tensor& value, const Layout& layout);
   /// Memory for a custom kernel to write.
   Tensor pinned(const Sizes& sizes, DType dtype, const Layout& layout);

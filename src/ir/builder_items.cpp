@@ -15,7 +15,8 @@ constexpr int kMaxDepth = 16;
 template <typename Number>
 Number read(const TensorInfo& tensor, std::int64_t address) {
   Number number{};
-  std::memcpy(&number, tensor.data.data() + static_cast<std::size_t>(address) * sizeof(Number), sizeof(Number));
+  std::memcpy(&number, tensor.data.data() + static_cast<std::size_t>(address) * sizeof(Number),
+              sizeof(Number));
   return number;
 }
 
@@ -36,7 +37,8 @@ Expr element_of(const TensorInfo& tensor, std::int64_t address) {
     case DType::Int32: return read<std::int32_t>(tensor, address);
     case DType::Int64: return cast(read<std::int64_t>(tensor, address), DType::Int64);
     case DType::Float16: return half_to_double(read<std::uint16_t>(tensor, address));
-    case DType::BFloat16: return double{std::bit_cast<float>(std::uint32_t{read<std::uint16_t>(tensor, address)} << 16)};
+    case DType::BFloat16:
+      return double{std::bit_cast<float>(std::uint32_t{read<std::uint16_t>(tensor, address)} << 16)};
     case DType::Float32: return double{read<float>(tensor, address)};
     default: return constant(read<double>(tensor, address), DType::Float64);
   }

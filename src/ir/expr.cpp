@@ -46,7 +46,8 @@ Expr operation(Op op, DType type, std::vector<Expr> arguments) {
 double rounded(const Expr& value) {
   if (value.type() != DType::Float32) return value->real;
   constexpr double kOverflows = 0x1.ffffffp127;
-  return std::abs(value->real) >= kOverflows ? std::copysign(kInfinity, value->real) : static_cast<float>(value->real);
+  return std::abs(value->real) >= kOverflows ? std::copysign(kInfinity, value->real)
+                                             : static_cast<float>(value->real);
 }
 
 std::optional<Expr> fold_reals(Op op, double left, double right, DType type) {
@@ -65,7 +66,8 @@ std::optional<Expr> fold_reals(Op op, double left, double right, DType type) {
 std::optional<Expr> fold_indices(Op op, const Index& left, const Index& right, DType type) {
   if (!fits_int32(left.range()) || !fits_int32(right.range())) return std::nullopt;
   const auto exact = [&](const Index& index) {
-    return index.is_constant() || fits_int32(index.range()) ? std::optional(position(index, type)) : std::nullopt;
+    return index.is_constant() || fits_int32(index.range()) ? std::optional(position(index, type))
+                                                            : std::nullopt;
   };
   const bool constants = left.is_constant() && right.is_constant();
   switch (op) {
@@ -99,7 +101,8 @@ std::optional<Expr> fold_identities(Op op, const Expr& left, const Expr& right) 
     case Op::Or:
       if (identical(left, right)) return left;
       if (logical && left->op == Op::Constant) return is_constant(left, op == Op::And ? 1 : 0) ? right : left;
-      if (logical && right->op == Op::Constant) return is_constant(right, op == Op::And ? 1 : 0) ? left : right;
+      if (logical && right->op == Op::Constant)
+        return is_constant(right, op == Op::And ? 1 : 0) ? left : right;
       return std::nullopt;
     default: return std::nullopt;
   }
@@ -123,7 +126,8 @@ Expr binary(Op op, const Expr& first, const Expr& second, DType least) {
 }
 
 Expr bitwise(Op op, const Expr& left, const Expr& right, DType least = DType::Bool) {
-  require(!is_floating(left.type()) && !is_floating(right.type()), "a bitwise operation needs integers or bools");
+  require(!is_floating(left.type()) && !is_floating(right.type()),
+          "a bitwise operation needs integers or bools");
   return binary(op, left, right, least);
 }
 
@@ -157,7 +161,8 @@ DType register_type(DType dtype) {
 
 Expr make_expr(ExprNode node) {
   node.fingerprint = Fingerprint();
-  node.fingerprint.add(static_cast<int>(node.op) | static_cast<int>(node.type) << 8 | static_cast<int>(node.values) << 16);
+  node.fingerprint.add(static_cast<int>(node.op) | static_cast<int>(node.type) << 8 |
+                       static_cast<int>(node.values) << 16);
   node.fingerprint.add(node.integer).add(std::bit_cast<std::int64_t>(node.real)).add(node.function);
   node.has_load = node.op == Op::Load;
   node.has_reduce = node.op == Op::Reduce;
@@ -193,10 +198,11 @@ Expr::Expr(const Condition& condition) {
   }
   // In lowest terms, so that the elements of a vector share one test.
   const bool ordering = condition.kind == Condition::Kind::NonNegative;
-  *this = make_expr({.op = Op::Test,
-                     .type = DType::Bool,
-                     .indices = {ordering ? condition.value / common_factor(condition.value) : condition.value},
-                     .integer = static_cast<std::int64_t>(condition.kind)});
+  *this =
+      make_expr({.op = Op::Test,
+                 .type = DType::Bool,
+                 .indices = {ordering ? condition.value / common_factor(condition.value) : condition.value},
+                 .integer = static_cast<std::int64_t>(condition.kind)});
 }
 
 DType Expr::type() const { return node_->type; }
@@ -209,24 +215,37 @@ Expr constant(double value, DType type) {
 Expr result(int number, DType type) { return make_expr({.op = Op::Result, .type = type, .integer = number}); }
 
 Expr operator+(const Expr& left, const Expr& right) { return binary(Op::Add, left, right, DType::Int32); }
-Expr operator-(const Expr& left, const Expr& right) { return binary(Op::Subtract, left, right, DType::Int32); }
-Expr operator*(const Expr& left, const Expr& right) { return binary(Op::Multiply, left, right, DType::Int32); }
-Expr operator/(const Expr& left, const Expr& right) { return binary(Op::Divide, left, right, DType::Float32); }
+Expr operator-(const Expr& left, const Expr& right) {
+  return binary(Op::Subtract, left, right, DType::Int32);
+}
+Expr operator*(const Expr& left, const Expr& right) {
+  return binary(Op::Multiply, left, right, DType::Int32);
+}
+Expr operator/(const Expr& left, const Expr& right) {
+  return binary(Op::Divide, left, right, DType::Float32);
+}
 Expr operator==(const Expr& left, const Expr& right) { return binary(Op::Equal, left, right, DType::Int32); }
 Expr operator!=(const Expr& left, const Expr& right) { return ~(left == right); }
 Expr operator<(const Expr& left, const Expr& right) { return binary(Op::Less, left, right, DType::Int32); }
-Expr operator<=(const Expr& left, const Expr& right) { return binary(Op::LessEqual, left, right, DType::Int32); }
+Expr operator<=(const Expr& left, const Expr& right) {
+  return binary(Op::LessEqual, left, right, DType::Int32);
+}
 Expr operator>(const Expr& left, const Expr& right) { return right < left; }
 Expr operator>=(const Expr& left, const Expr& right) { return right <= left; }
 Expr operator&(const Expr& left, const Expr& right) { return bitwise(Op::And, left, right); }
 Expr operator|(const Expr& left, const Expr& right) { return bitwise(Op::Or, left, right); }
 Expr operator^(const Expr& left, const Expr& right) { return bitwise(Op::Xor, left, right); }
-Expr operator<<(const Expr& value, const Expr& count) { return bitwise(Op::ShiftLeft, value, count, DType::Int32); }
-Expr operator>>(const Expr& value, const Expr& count) { return bitwise(Op::ShiftRight, value, count, DType::Int32); }
+Expr operator<<(const Expr& value, const Expr& count) {
+  return bitwise(Op::ShiftLeft, value, count, DType::Int32);
+}
+Expr operator>>(const Expr& value, const Expr& count) {
+  return bitwise(Op::ShiftRight, value, count, DType::Int32);
+}
 
 Expr operator-(const Expr& value) {
   if (!is_floating(value.type())) return Expr(0) - value;
-  return value->op == Op::Constant ? constant(-value->real, value.type()) : operation(Op::Negate, value.type(), {value});
+  return value->op == Op::Constant ? constant(-value->real, value.type())
+                                   : operation(Op::Negate, value.type(), {value});
 }
 
 Expr operator~(const Expr& value) {
@@ -347,8 +366,11 @@ Expr Tensor::operator()(const Coords& coords) const {
     // A datum keeps its range check even where only 0 is valid.
     if (sizes[dim].is(1) && !has_data(coords[dim])) simplified[dim] = 0;
   }
-  return make_expr(
-      {.op = Op::Load, .type = register_type(dtype), .values = dtype, .indices = std::move(simplified), .integer = id});
+  return make_expr({.op = Op::Load,
+                    .type = register_type(dtype),
+                    .values = dtype,
+                    .indices = std::move(simplified),
+                    .integer = id});
 }
 
 Expr rebuild(const ExprNode& node, std::vector<Expr> arguments, Coords indices) {
@@ -383,7 +405,9 @@ bool identical(const Expr& left, const Expr& right) {
   return left->fingerprint == right->fingerprint;
 }
 
-bool is_constant(const Expr& expr, double value) { return expr->op == Op::Constant && expr->number() == value; }
+bool is_constant(const Expr& expr, double value) {
+  return expr->op == Op::Constant && expr->number() == value;
+}
 
 std::optional<Index> as_index(const Expr& expr) {
   if (expr->op == Op::Position) return expr->indices[0];

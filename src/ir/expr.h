@@ -13,7 +13,8 @@ struct ExprNode;
 DType register_type(DType dtype);
 
 /// One scalar that a kernel computes. Immutable and cheap to copy. Its type is a register type; operands of
-/// different types are promoted along Bool, Int32, Int64, Float32, Float64. Literals lose nothing when promoted.
+/// different types are promoted along Bool, Int32, Int64, Float32, Float64. Literals lose nothing when
+/// promoted.
 class Expr {
  public:
   Expr() = default;
@@ -64,13 +65,15 @@ Expr exp(const Expr& value);
 Expr cast(const Expr& value, DType dtype);
 /// Evaluates both sides.
 Expr select(const Expr& condition, const Expr& if_true, const Expr& if_false);
-/// Loads and index checks on the side not taken do not happen, so they may be out of range (padding, concatenation).
+/// Loads and index checks on the side not taken do not happen, so they may be out of range (padding,
+/// concatenation).
 Expr branch(const Expr& condition, const Expr& if_true, const Expr& if_false);
-/// A GLSL built-in or a function of kernels/glsl/math.glsl. Arguments are passed as they are, with no promotion.
+/// A GLSL built-in or a function of kernels/glsl/math.glsl. Arguments are passed as they are, with no
+/// promotion.
 Expr call(std::string_view function, DType result, std::vector<Expr> arguments);
 
-/// An integer from the data as a coordinate. Outside [0, extent) the run fails with IndexOutOfRange, and a store
-/// there does not happen. Wrap or clamp the value first where the operator allows that.
+/// An integer from the data as a coordinate. Outside [0, extent) the run fails with IndexOutOfRange, and a
+/// store there does not happen. Wrap or clamp the value first where the operator allows that.
 Index checked_index(const Expr& value, const Index& extent);
 
 enum class Reduction : std::uint8_t { Sum, Product, Maximum, Minimum };

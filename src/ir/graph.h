@@ -20,7 +20,8 @@ enum class Role : std::uint8_t {
 
 struct TensorInfo {
   Role role = Role::Intermediate;
-  /// After the passes, the type in memory, which for an intermediate or folded tensor may be narrower than asked.
+  /// After the passes, the type in memory, which for an intermediate or folded tensor may be narrower than
+  /// asked.
   DType dtype = DType::Float32;
   Sizes sizes;
   /// The most that each size can be. Set by the passes.

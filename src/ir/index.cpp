@@ -73,7 +73,8 @@ Index rebuild(const Atom& atom, const Index& left, const Index& right) {
   }
 }
 
-std::optional<Index> substitute_atom(const Atom& atom, FunctionRef<std::optional<Index>(const Atom&)> replace) {
+std::optional<Index> substitute_atom(const Atom& atom,
+                                     FunctionRef<std::optional<Index>(const Atom&)> replace) {
   if (atom.is_leaf()) return replace(atom);
   const Index left = substitute(atom.left, replace);
   const Index right = substitute(atom.right, replace);
@@ -91,7 +92,8 @@ std::int64_t saturating_add(std::int64_t left, std::int64_t right) {
 
 std::int64_t saturating_multiply(std::int64_t left, std::int64_t right) {
   std::int64_t result = 0;
-  if (__builtin_mul_overflow(left, right, &result)) return (left < 0) != (right < 0) ? -kSaturated : kSaturated;
+  if (__builtin_mul_overflow(left, right, &result))
+    return (left < 0) != (right < 0) ? -kSaturated : kSaturated;
   return std::clamp(result, -kSaturated, kSaturated);
 }
 
@@ -136,7 +138,8 @@ Index Index::symbol(int id, Range range) {
 
 Index Index::axis(int id, const Index& extent) {
   if (extent.range().high <= 1) return 0;
-  return make_atom({.kind = Atom::Kind::Axis, .id = id, .left = extent, .range = {0, extent.range().high - 1}});
+  return make_atom(
+      {.kind = Atom::Kind::Axis, .id = id, .left = extent, .range = {0, extent.range().high - 1}});
 }
 
 Index Index::with_constant(std::int64_t constant) const {
@@ -151,7 +154,8 @@ std::span<const Term> Index::terms() const {
 
 Range Index::range() const {
   if (!polynomial_) return {constant_, constant_};
-  return {saturating_add(polynomial_->range.low, constant_), saturating_add(polynomial_->range.high, constant_)};
+  return {saturating_add(polynomial_->range.low, constant_),
+          saturating_add(polynomial_->range.high, constant_)};
 }
 
 Fingerprint Index::fingerprint() const {
@@ -175,15 +179,17 @@ Index to_index(const std::shared_ptr<const Atom>& atom) { return to_index(Term{1
 const Atom* as_atom(const Index& index) {
   if (index.constant_term() != 0 || index.terms().size() != 1) return nullptr;
   const Term& term = index.terms().front();
-  return term.coefficient == 1 && term.monomial->factors.size() == 1 ? term.monomial->factors[0].get() : nullptr;
+  return term.coefficient == 1 && term.monomial->factors.size() == 1 ? term.monomial->factors[0].get()
+                                                                     : nullptr;
 }
 
 std::optional<Index> exact_quotient(const Term& term, const Term& divisor) {
   if (divisor.coefficient != -1 && term.coefficient % divisor.coefficient != 0) return std::nullopt;
   auto factors = term.monomial->factors;
   for (const auto& wanted : divisor.monomial->factors) {
-    const auto found = std::find_if(factors.begin(), factors.end(),
-                                    [&](const auto& factor) { return factor->fingerprint == wanted->fingerprint; });
+    const auto found = std::find_if(factors.begin(), factors.end(), [&](const auto& factor) {
+      return factor->fingerprint == wanted->fingerprint;
+    });
     if (found == factors.end()) return std::nullopt;
     factors.erase(found);
   }
@@ -213,7 +219,8 @@ Index operator*(const Index& left, const Index& right) {
   std::vector<Term> terms;
   const auto add_scaled = [&](const Index& index, std::int64_t scale) {
     if (scale == 0) return;
-    for (const Term& term : index.terms()) terms.push_back({checked_multiply(term.coefficient, scale), term.monomial});
+    for (const Term& term : index.terms())
+      terms.push_back({checked_multiply(term.coefficient, scale), term.monomial});
   };
   add_scaled(left, right.constant_term());
   add_scaled(right, left.constant_term());
@@ -221,14 +228,16 @@ Index operator*(const Index& left, const Index& right) {
     for (const Term& second : right.terms()) {
       auto factors = first.monomial->factors;
       factors.insert(factors.end(), second.monomial->factors.begin(), second.monomial->factors.end());
-      terms.push_back({checked_multiply(first.coefficient, second.coefficient), make_monomial(std::move(factors))});
+      terms.push_back(
+          {checked_multiply(first.coefficient, second.coefficient), make_monomial(std::move(factors))});
     }
   }
   return {checked_multiply(left.constant_term(), right.constant_term()), std::move(terms)};
 }
 
 bool identical(const Index& left, const Index& right) {
-  if (left.constant_term() != right.constant_term() || left.terms().size() != right.terms().size()) return false;
+  if (left.constant_term() != right.constant_term() || left.terms().size() != right.terms().size())
+    return false;
   return left.terms().data() == right.terms().data() || left.fingerprint() == right.fingerprint();
 }
 
@@ -257,7 +266,8 @@ Index flatten(const Coords& coords, const Sizes& sizes) {
 
 Coords unflatten(const Index& position, const Sizes& sizes) {
   Coords coords(sizes.size());
-  const auto outermost = std::find_if(sizes.begin(), sizes.end(), [](const Index& size) { return !size.is(1); });
+  const auto outermost =
+      std::find_if(sizes.begin(), sizes.end(), [](const Index& size) { return !size.is(1); });
   const auto first = static_cast<std::size_t>(outermost - sizes.begin());
   Index rest = position;
   for (std::size_t dim = sizes.size(); dim-- > first;) {
@@ -280,7 +290,8 @@ Coords slice(const Coords& coords, std::size_t first, std::size_t count) {
 
 std::int64_t common_factor(const Index& index) {
   std::int64_t factor = 0;
-  for (const Term& term : index.terms()) factor = term.coefficient == INT64_MIN ? 1 : std::gcd(factor, term.coefficient);
+  for (const Term& term : index.terms())
+    factor = term.coefficient == INT64_MIN ? 1 : std::gcd(factor, term.coefficient);
   return factor;
 }
 

@@ -22,8 +22,9 @@ struct Range {
   std::int64_t high = 0;
 };
 
-/// A symbolic integer: a size, a SymInt, a coordinate or an address. It is a polynomial over atoms (ir/atom.h) and
-/// simplifies as it is built. Kernels evaluate it in 32 bits; overflow of 64 bits while building is an error.
+/// A symbolic integer: a size, a SymInt, a coordinate or an address. It is a polynomial over atoms
+/// (ir/atom.h) and simplifies as it is built. Kernels evaluate it in 32 bits; overflow of 64 bits while
+/// building is an error.
 class Index {
  public:
   Index(std::int64_t value = 0) : constant_(value) {}

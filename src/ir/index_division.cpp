@@ -116,7 +116,8 @@ Index divide_by_constant(const Index& dividend, std::int64_t divisor) {
   if (const Atom* inner = as_division(rest.with_constant(0), Kind::Quotient)) {
     return quotient + (inner->left + inner->right * rest.constant_term()) / (inner->right * divisor);
   }
-  if (const Atom* inner = as_division(rest, Kind::Remainder); inner != nullptr && divisible(inner->right, divisor)) {
+  if (const Atom* inner = as_division(rest, Kind::Remainder);
+      inner != nullptr && divisible(inner->right, divisor)) {
     return quotient + inner->left / divisor % (inner->right / divisor);
   }
   return quotient + quotient_atom(rest, divisor);
@@ -128,7 +129,8 @@ Index remainder_by_constant(const Index& dividend, std::int64_t divisor) {
   if (const auto digits = split_off_low_digits(rest, divisor)) {
     return digits->second.quotient % (divisor / digits->first) * digits->first + digits->second.rest;
   }
-  if (const Atom* inner = as_division(rest, Kind::Remainder); inner != nullptr && divisible(inner->right, divisor)) {
+  if (const Atom* inner = as_division(rest, Kind::Remainder);
+      inner != nullptr && divisible(inner->right, divisor)) {
     return inner->left % divisor;
   }
   return remainder_atom(rest, divisor);
@@ -172,7 +174,8 @@ Index largest(const std::shared_ptr<const Atom>& atom) {
   switch (atom->kind) {
     case Kind::Axis:
     case Kind::Data: return atom->left - 1;
-    case Kind::Quotient: return atom->right.varies() ? Index(atom->range.high) : largest(atom->left) / atom->right;
+    case Kind::Quotient:
+      return atom->right.varies() ? Index(atom->range.high) : largest(atom->left) / atom->right;
     case Kind::Remainder: return largest(atom->right) - 1;
     case Kind::Minimum: return min(largest(atom->left), largest(atom->right));
     default: return max(largest(atom->left), largest(atom->right));
@@ -220,7 +223,8 @@ Index operator/(const Index& dividend, const Index& divisor) {
     if (divisor.constant_term() < 0) return -dividend / -divisor;
     return divide_by_constant(dividend, divisor.constant_term());
   }
-  if (const std::int64_t content = content_of(divisor); content > 1) return dividend / content / (divisor / content);
+  if (const std::int64_t content = content_of(divisor); content > 1)
+    return dividend / content / (divisor / content);
   const auto [quotient, rest] = split_by_symbols(dividend, divisor);
   if (const auto period = only_period(rest, divisor)) return quotient + *period;
   return rest.range().low >= 0 ? quotient + quotient_atom(rest, divisor) : quotient_atom(dividend, divisor);
@@ -263,8 +267,8 @@ Index largest(const Index& index) {
   Index result = index.constant_term();
   for (const Term& term : index.terms()) {
     const auto& factors = term.monomial->factors;
-    const bool monotonic =
-        std::all_of(factors.begin(), factors.end(), [](const auto& factor) { return factor->range.low >= 0; });
+    const bool monotonic = std::all_of(factors.begin(), factors.end(),
+                                       [](const auto& factor) { return factor->range.low >= 0; });
     if (!term.monomial->varies) {
       result = result + to_index(term);
     } else if (monotonic && term.coefficient > 0) {

@@ -18,16 +18,16 @@ struct Layout {
 
   /// Every dimension, outermost first.
   std::vector<int> order;
-  /// Pieces of dimensions that lie inside all of `order`, outermost first. A dimension is padded to whole blocks.
-  /// Channels-packed NCHW is {{1, 4}}. A texture has one block of 4, its texel (none at rank 0).
+  /// Pieces of dimensions that lie inside all of `order`, outermost first. A dimension is padded to whole
+  /// blocks. Channels-packed NCHW is {{1, 4}}. A texture has one block of 4, its texel (none at rank 0).
   std::vector<Block> blocks;
   Storage storage = Storage::Buffer;
-  /// Textures: the image axes of the last three dimensions of `order`, innermost first (width, height, channels),
-  /// then which of those three the remaining dimensions are stacked along. A 2D texture stacks z along y.
+  /// Textures: the image axes of the last three dimensions of `order`, innermost first (width, height,
+  /// channels), then which of those three the remaining dimensions are stacked along. A 2D texture stacks z
+  /// along y.
   std::array<int, 4> axis_map = {0, 1, 2, 2};
   /// The GLSL format of an application's image, such as "rgba8". Empty if it follows from the dtype.
   std::string texel_format = {};
-
 
   static Layout contiguous(int rank);
   /// Row-major with `dim` in blocks of 4.

@@ -9,13 +9,16 @@ namespace pumice::ir {
 namespace {
 
 constexpr std::array<std::string_view, 27> kOpNames = {
-    "constant", "position", "test",     "load",       "result",      "reduce",  "select",  "branch", "cast",
-    "call",     "add",      "subtract", "multiply",   "divide",      "negate",  "equal",   "less",   "less_equal",
-    "and",      "or",       "xor",      "not",        "shift_left",  "shift_right", "maximum", "minimum", "exp"};
+    "constant", "position",   "test",        "load",       "result",   "reduce",   "select",
+    "branch",   "cast",       "call",        "add",        "subtract", "multiply", "divide",
+    "negate",   "equal",      "less",        "less_equal", "and",      "or",       "xor",
+    "not",      "shift_left", "shift_right", "maximum",    "minimum",  "exp"};
 constexpr std::array<std::string_view, 4> kReductionNames = {"sum", "product", "max", "min"};
 constexpr std::array<std::string_view, 3> kConditionNames = {">= 0", "== 0", "!= 0"};
-constexpr std::array<std::string_view, 6> kRoleNames = {"", " constant", " folded", " input", " output", " resident"};
-constexpr std::array<std::string_view, 5> kPrimitiveNames = {"map", "scatter", "product", "attention", "custom"};
+constexpr std::array<std::string_view, 6> kRoleNames = {"",       " constant", " folded",
+                                                        " input", " output",   " resident"};
+constexpr std::array<std::string_view, 5> kPrimitiveNames = {"map", "scatter", "product", "attention",
+                                                             "custom"};
 constexpr std::array<std::string_view, 3> kStorageNames = {"buffer", "texture2d", "texture3d"};
 
 std::string describe(const Atom& atom) {
@@ -26,17 +29,21 @@ std::string describe(const Atom& atom) {
                                               : fmt::format("k{}", atom.id - Graph::kFirstFreshAxis);
     case Atom::Kind::Data: return fmt::format("index({})", to_string(atom.value));
     case Atom::Kind::Quotient: return fmt::format("div({}, {})", to_string(atom.left), to_string(atom.right));
-    case Atom::Kind::Remainder: return fmt::format("mod({}, {})", to_string(atom.left), to_string(atom.right));
+    case Atom::Kind::Remainder:
+      return fmt::format("mod({}, {})", to_string(atom.left), to_string(atom.right));
     case Atom::Kind::Minimum: return fmt::format("min({}, {})", to_string(atom.left), to_string(atom.right));
     default: return fmt::format("max({}, {})", to_string(atom.left), to_string(atom.right));
   }
 }
 
 std::string describe(const ExprNode& node, const std::vector<std::string>& arguments) {
-  const auto apply = [&](std::string_view name) { return fmt::format("{}({})", name, fmt::join(arguments, ", ")); };
+  const auto apply = [&](std::string_view name) {
+    return fmt::format("{}({})", name, fmt::join(arguments, ", "));
+  };
   const auto detail = static_cast<std::size_t>(node.integer);
   switch (node.op) {
-    case Op::Constant: return is_floating(node.type) ? fmt::format("{:#g}", node.real) : fmt::to_string(node.integer);
+    case Op::Constant:
+      return is_floating(node.type) ? fmt::format("{:#g}", node.real) : fmt::to_string(node.integer);
     case Op::Position: return to_string(node.indices[0]);
     case Op::Test: return fmt::format("{} {}", to_string(node.indices[0]), kConditionNames.at(detail));
     case Op::Load: return fmt::format("t{}{}", node.tensor(), to_string(node.indices));
@@ -69,7 +76,8 @@ std::string to_string(const Sizes& sizes) {
 }
 
 std::string to_string(const Layout& layout) {
-  std::string text = fmt::format("{} order {}", kStorageNames.at(static_cast<std::size_t>(layout.storage)), layout.order);
+  std::string text =
+      fmt::format("{} order {}", kStorageNames.at(static_cast<std::size_t>(layout.storage)), layout.order);
   for (const Layout::Block& block : layout.blocks) text += fmt::format(" {}x{}", block.size, block.dim);
   return text;
 }
@@ -86,7 +94,8 @@ std::string to_string(const Expr& expr) {
   for_each_node(expr, [&](const Expr& node) {
     std::vector<std::string> arguments;
     for (const Expr& argument : node->arguments) {
-      arguments.push_back(argument->op == Op::Constant ? describe(*argument, {}) : texts[argument->fingerprint]);
+      arguments.push_back(argument->op == Op::Constant ? describe(*argument, {})
+                                                       : texts[argument->fingerprint]);
     }
     std::string text = describe(*node, arguments);
     if (uses[node->fingerprint] > 1 && !node->arguments.empty()) {
@@ -102,14 +111,16 @@ std::string to_string(const Graph& graph) {
   std::string text;
   for (const Node& node : graph.nodes) {
     std::vector<std::string_view> sources;
-    for (const int source : node.sources) sources.emplace_back(graph.sources.at(static_cast<std::size_t>(source)));
-    text += fmt::format("{} {}  # {}\n", kPrimitiveNames.at(node.primitive.index()), to_string(extents_of(node.axes)),
-                        fmt::join(sources, ", "));
+    for (const int source : node.sources)
+      sources.emplace_back(graph.sources.at(static_cast<std::size_t>(source)));
+    text += fmt::format("{} {}  # {}\n", kPrimitiveNames.at(node.primitive.index()),
+                        to_string(extents_of(node.axes)), fmt::join(sources, ", "));
     const auto line = [&](std::string_view name, const Expr& expr) {
       text += fmt::format("  {} = {}\n", name, to_string(expr));
     };
     if (const auto* product = std::get_if<Product>(&node.primitive)) {
-      text += fmt::format("  depth {} < {}\n", to_string(product->depth), to_string(extents_of(product->depth)));
+      text +=
+          fmt::format("  depth {} < {}\n", to_string(product->depth), to_string(extents_of(product->depth)));
       line("a", product->a);
       for (const Expr& operand : product->b) line("b", operand);
     } else if (const auto* attention = std::get_if<Attention>(&node.primitive)) {
@@ -122,8 +133,8 @@ std::string to_string(const Graph& graph) {
       const TensorInfo& tensor = graph[store.tensor];
       if (!store.condition.empty()) line("if", store.condition);
       line(fmt::format("t{}{}", store.tensor, to_string(store.coords)), store.value);
-      text += fmt::format("    t{}: {}{}{} {}\n", store.tensor, name_of(tensor.dtype), to_string(tensor.sizes),
-                          kRoleNames.at(static_cast<std::size_t>(tensor.role)),
+      text += fmt::format("    t{}: {}{}{} {}\n", store.tensor, name_of(tensor.dtype),
+                          to_string(tensor.sizes), kRoleNames.at(static_cast<std::size_t>(tensor.role)),
                           tensor.layout ? to_string(*tensor.layout) : "");
     }
   }

@@ -54,7 +54,8 @@ void add_once(std::vector<TensorId>& tensors, TensorId tensor) {
 
 void Rewriter::bind(const Coords& from, const Coords& to) {
   for (std::size_t i = 0; i < from.size(); ++i) {
-    if (!from[i].is_constant() && !identical(from[i], to.at(i))) bindings_.emplace_back(as_atom(from[i])->id, to[i]);
+    if (!from[i].is_constant() && !identical(from[i], to.at(i)))
+      bindings_.emplace_back(as_atom(from[i])->id, to[i]);
   }
 }
 
@@ -189,8 +190,8 @@ ProductAxes product_axes(const Node& node) {
 }
 
 bool is_definition(const Node& node) {
-  return std::holds_alternative<Map>(node.primitive) && node.stores.size() == 1 && node.stores[0].condition.empty() &&
-         identical(node.stores[0].coords, node.axes);
+  return std::holds_alternative<Map>(node.primitive) && node.stores.size() == 1 &&
+         node.stores[0].condition.empty() && identical(node.stores[0].coords, node.axes);
 }
 
 Node make_definition(const Tensor& tensor, const Expr& value, std::vector<int> sources) {

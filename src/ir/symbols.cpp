@@ -50,7 +50,8 @@ bool Symbols::holds(const Condition& condition) {
   if (const auto answer = condition.decided()) return *answer;
   const bool answer = condition.holds_for(hint(condition.value));
   const Condition guard = answer ? condition : !condition;
-  if (recorded_.insert(guard.value.fingerprint().add(static_cast<int>(guard.kind))).second) guards_.push_back(guard);
+  if (recorded_.insert(guard.value.fingerprint().add(static_cast<int>(guard.kind))).second)
+    guards_.push_back(guard);
   return answer;
 }
 
@@ -140,7 +141,9 @@ void Evaluator::run(std::span<const std::int64_t> symbols) {
       case Operation::Add: result = saturating_add(left, right); break;
       case Operation::Multiply: result = saturating_multiply(left, right); break;
       case Operation::Quotient: result = right == 0 ? 0 : floor_divide(left, right); break;
-      case Operation::Remainder: result = right <= 0 ? 0 : saturating_add(left % right, left % right < 0 ? right : 0); break;
+      case Operation::Remainder:
+        result = right <= 0 ? 0 : saturating_add(left % right, left % right < 0 ? right : 0);
+        break;
       case Operation::Minimum: result = std::min(left, right); break;
       default: result = std::max(left, right);
     }

@@ -7,8 +7,8 @@
 
 namespace pumice::ir {
 
-/// The host-side unknowns of one lowering, with the values that they had then (hints). Every decision taken from a
-/// hint is recorded as a guard, and the lowering is valid for any values that pass the guards.
+/// The host-side unknowns of one lowering, with the values that they had then (hints). Every decision taken
+/// from a hint is recorded as a guard, and the lowering is valid for any values that pass the guards.
 class Symbols {
  public:
   /// A dimension of at least 2. Without a bound it gets room to grow, and a guard fails beyond that.

@@ -31,7 +31,8 @@ bool is_window(const ir::Expr& reduce) {
     if (load->op != ir::Op::Load) return;
     for (const ir::Index& coordinate : load->indices) {
       const std::set<int> axes = ir::free_axes(coordinate);
-      overlapping |= axes.size() > 1 && *axes.begin() < ir::Graph::kFirstFreshAxis && *axes.rbegin() >= ir::Graph::kFirstFreshAxis;
+      overlapping |= axes.size() > 1 && *axes.begin() < ir::Graph::kFirstFreshAxis &&
+                     *axes.rbegin() >= ir::Graph::kFirstFreshAxis;
     }
   });
   return overlapping && reduce->indices.size() > 1;
@@ -39,8 +40,8 @@ bool is_window(const ir::Expr& reduce) {
 
 }  // namespace
 
-std::int64_t stride_along(const ir::Graph& graph, ir::TensorId tensor, const ir::Coords& coords, const ir::Index& axis,
-                          std::int64_t step) {
+std::int64_t stride_along(const ir::Graph& graph, ir::TensorId tensor, const ir::Coords& coords,
+                          const ir::Index& axis, std::int64_t step) {
   if (axis.is_constant()) return 0;
   const ir::TensorInfo& info = graph[tensor];
   ir::Sizes sizes;
@@ -48,13 +49,16 @@ std::int64_t stride_along(const ir::Graph& graph, ir::TensorId tensor, const ir:
   const auto address_at = [&](std::int64_t value) {
     ir::Coords place;
     for (const ir::Index& coordinate : coords) {
-      const ir::Index fixed = ir::substitute(coordinate, [&](const ir::Atom& atom) -> std::optional<ir::Index> {
-        if (atom.kind == ir::Atom::Kind::Symbol) return std::nullopt;
-        return atom.kind == ir::Atom::Kind::Axis && atom.id == ir::as_atom(axis)->id ? value : 0;
-      });
+      const ir::Index fixed =
+          ir::substitute(coordinate, [&](const ir::Atom& atom) -> std::optional<ir::Index> {
+            if (atom.kind == ir::Atom::Kind::Symbol) return std::nullopt;
+            return atom.kind == ir::Atom::Kind::Axis && atom.id == ir::as_atom(axis)->id ? value : 0;
+          });
       place.emplace_back(graph.symbols.hint(fixed));
     }
-    return info.layout.value_or(ir::Layout::contiguous(static_cast<int>(sizes.size()))).address(place, sizes).constant_term();
+    return info.layout.value_or(ir::Layout::contiguous(static_cast<int>(sizes.size())))
+        .address(place, sizes)
+        .constant_term();
   };
   return std::abs(address_at(step) - address_at(0));
 }
@@ -71,14 +75,16 @@ ir::Expr main_load(const ir::Graph& graph, const ir::Expr& expr) {
   return best;
 }
 
-ir::Coords in_memory_order(const ir::Graph& graph, ir::TensorId tensor, const ir::Coords& coords, ir::Coords axes) {
+ir::Coords in_memory_order(const ir::Graph& graph, ir::TensorId tensor, const ir::Coords& coords,
+                           ir::Coords axes) {
   std::erase_if(axes, [](const ir::Index& axis) { return axis.is_constant(); });
   std::vector<std::pair<std::int64_t, ir::Index>> ranked;
   for (const ir::Index& axis : axes) {
     const std::int64_t stride = stride_along(graph, tensor, coords, axis);
     ranked.emplace_back(stride == 0 ? INT64_MAX : stride, axis);
   }
-  std::stable_sort(ranked.begin(), ranked.end(), [](const auto& left, const auto& right) { return left.first > right.first; });
+  std::stable_sort(ranked.begin(), ranked.end(),
+                   [](const auto& left, const auto& right) { return left.first > right.first; });
   std::transform(ranked.begin(), ranked.end(), axes.begin(), [](const auto& entry) { return entry.second; });
   return axes;
 }
@@ -100,7 +106,8 @@ std::vector<ir::Expr> shared_reductions(const ir::Graph& graph, const ir::Node& 
   for (const ir::Store& store : node.stores) {
     if (store.condition.empty()) collect_reductions(store.value, seen, found);
   }
-  const auto has_axes = std::count_if(node.axes.begin(), node.axes.end(), [](const ir::Index& axis) { return !axis.is_constant(); });
+  const auto has_axes = std::count_if(node.axes.begin(), node.axes.end(),
+                                      [](const ir::Index& axis) { return !axis.is_constant(); });
   const auto worth_sharing = [&](const ir::Expr& reduce) {
     const ir::Index length = ir::length_of(reduce->indices);
     if (static_cast<std::ptrdiff_t>(ir::free_axes(reduce).size()) < has_axes) return true;
@@ -110,7 +117,8 @@ std::vector<ir::Expr> shared_reductions(const ir::Graph& graph, const ir::Node& 
   ir::Expr longest;
   for (const ir::Expr& reduce : found) {
     if (!worth_sharing(reduce)) continue;
-    if (longest.empty() || count_points(graph, reduce->indices) >= count_points(graph, longest->indices)) longest = reduce;
+    if (longest.empty() || count_points(graph, reduce->indices) >= count_points(graph, longest->indices))
+      longest = reduce;
   }
   if (longest.empty()) return {};
   const std::set<int> row = ir::free_axes(longest);
@@ -122,11 +130,13 @@ std::vector<ir::Expr> shared_reductions(const ir::Graph& graph, const ir::Node& 
 }
 
 int floor_power_of_two(std::int64_t value) {
-  return static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(std::clamp<std::int64_t>(value, 1, 1 << 30))));
+  return static_cast<int>(
+      std::bit_floor(static_cast<std::uint64_t>(std::clamp<std::int64_t>(value, 1, 1 << 30))));
 }
 
 int ceil_power_of_two(std::int64_t value) {
-  return static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(std::clamp<std::int64_t>(value, 1, 1 << 30))));
+  return static_cast<int>(
+      std::bit_ceil(static_cast<std::uint64_t>(std::clamp<std::int64_t>(value, 1, 1 << 30))));
 }
 
 }  // namespace pumice::kernels

@@ -5,14 +5,16 @@
 namespace pumice::kernels {
 
 /// How far apart in memory two elements are when `axis` goes from 0 to `step`, at the hinted sizes.
-std::int64_t stride_along(const ir::Graph& graph, ir::TensorId tensor, const ir::Coords& coords, const ir::Index& axis,
-                          std::int64_t step = 1);
+std::int64_t stride_along(const ir::Graph& graph, ir::TensorId tensor, const ir::Coords& coords,
+                          const ir::Index& axis, std::int64_t step = 1);
 
 /// The load of the largest tensor, or an empty expression.
 ir::Expr main_load(const ir::Graph& graph, const ir::Expr& expr);
 
-/// The axes that are not of extent 1, from the one that moves furthest in the tensor to the one that moves least.
-ir::Coords in_memory_order(const ir::Graph& graph, ir::TensorId tensor, const ir::Coords& coords, ir::Coords axes);
+/// The axes that are not of extent 1, from the one that moves furthest in the tensor to the one that moves
+/// least.
+ir::Coords in_memory_order(const ir::Graph& graph, ir::TensorId tensor, const ir::Coords& coords,
+                           ir::Coords axes);
 
 /// The reductions of a map that several invocations should share, inner ones first. If there are none the map
 /// kernel runs it.

@@ -32,7 +32,11 @@ int attention_registers(const AttentionProblem& problem, const AttentionTile& ti
   const int sums = elements_of(unit.c);
   const int feature_units = tile.runs * tile.run_units;
   const auto depth_units = static_cast<int>(std::min<std::int64_t>(problem.depth, 128) + unit.k - 1) / unit.k;
-  const int operands = unit.is_matrix() ? (tile.tile_m * depth_units * elements_of(unit.a) + tile.key_units * (feature_units + tile.step_units) * elements_of(unit.b)) / unit.per_word() : 64;
+  const int operands = unit.is_matrix()
+                           ? (tile.tile_m * depth_units * elements_of(unit.a) +
+                              tile.key_units * (feature_units + tile.step_units) * elements_of(unit.b)) /
+                                 unit.per_word()
+                           : 64;
   return tile.tile_m * (feature_units + tile.key_units) * sums + operands + 32;
 }
 
@@ -41,24 +45,33 @@ int attention_shared_bytes(const AttentionTile& tile) {
   return tile.splits == 1 ? 0 : tile.threads() * tile.tile_m * words * 4;
 }
 
-double attention_cycles(const AttentionProblem& problem, const AttentionTile& tile, const Capabilities& device) {
+double attention_cycles(const AttentionProblem& problem, const AttentionTile& tile,
+                        const Capabilities& device) {
   const Unit& unit = tile.unit;
-  const auto parts = [](std::int64_t amount, double step) { return std::ceil(static_cast<double>(amount) / step); };
-  const double groups = static_cast<double>(problem.batch) * parts(problem.rows, tile.rows()) * parts(problem.features, tile.features());
+  const auto parts = [](std::int64_t amount, double step) {
+    return std::ceil(static_cast<double>(amount) / step);
+  };
+  const double groups = static_cast<double>(problem.batch) * parts(problem.rows, tile.rows()) *
+                        parts(problem.features, tile.features());
   const double load = std::ceil(groups / device.compute_units);
   const int threads = std::max(tile.threads(), device.subgroup_size);
-  const double resident = std::clamp(std::floor(kRegistersInUnit / (attention_registers(problem, tile) * threads)), 1.0, 16.0);
+  const double resident =
+      std::clamp(std::floor(kRegistersInUnit / (attention_registers(problem, tile) * threads)), 1.0, 16.0);
   const double steps = parts(problem.keys, tile.key_units * unit.n * tile.splits);
   const double keys = parts(problem.keys, tile.key_units * unit.n) * tile.key_units * unit.n;
   const double width = static_cast<double>(problem.depth) + tile.features();
 
-  const double per_product = !unit.is_matrix() ? kPlainProductCycles : kMatrixProductCycles * (unit.kind == Unit::Kind::SplitMatrix ? 3 : 1);
+  const double per_product = !unit.is_matrix()
+                                 ? kPlainProductCycles
+                                 : kMatrixProductCycles * (unit.kind == Unit::Kind::SplitMatrix ? 3 : 1);
   const double rescaling = static_cast<double>(tile.features()) / (tile.key_units * unit.n) / 128;
   const double team_work = tile.tile_m * unit.m * keys * (width * per_product + kScoreCycles + rescaling);
-  const double busy_share = std::min(1.0, std::min(load, resident) * tile.threads() / device.subgroup_size / 4);
+  const double busy_share =
+      std::min(1.0, std::min(load, resident) * tile.threads() / device.subgroup_size / 4);
   const double arithmetic = load * tile.teams_m * team_work / busy_share;
   const double bytes = load * keys * width * size_of(problem.operand);
-  const double throughput = std::hypot(arithmetic, bytes * tile.teams_m * kNearByteCycles, bytes * kFarByteCycles);
+  const double throughput =
+      std::hypot(arithmetic, bytes * tile.teams_m * kNearByteCycles, bytes * kFarByteCycles);
   const double latency = std::ceil(load / resident) * (kStartLatency + steps * kStepLatency);
   return std::hypot(throughput, latency) + load * attention_shared_bytes(tile) / 50;
 }
@@ -66,7 +79,8 @@ double attention_cycles(const AttentionProblem& problem, const AttentionTile& ti
 }  // namespace
 
 std::string to_string(const AttentionProblem& problem) {
-  return fmt::format("{} {}x{}x{}x{}x{}", name_of(problem.operand), problem.batch, problem.rows, problem.keys, problem.depth, problem.features);
+  return fmt::format("{} {}x{}x{}x{}x{}", name_of(problem.operand), problem.batch, problem.rows, problem.keys,
+                     problem.depth, problem.features);
 }
 
 std::string to_string(const AttentionTile& tile) {
@@ -85,9 +99,11 @@ std::vector<int> sums_as_operand(const MatrixUnit& unit) {
   std::vector<int> sums = {0};
   for (const FragmentLayout::Step& step : unit.a.element_bits) {
     const auto& bits = unit.c.element_bits;
-    const auto found = std::find_if(bits.begin(), bits.end(), [&](const auto& other) { return same(step, other); });
+    const auto found =
+        std::find_if(bits.begin(), bits.end(), [&](const auto& other) { return same(step, other); });
     if (found == bits.end()) return {};
-    for (std::size_t i = 0, count = sums.size(); i < count; ++i) sums.push_back(sums[i] + (1 << (found - bits.begin())));
+    for (std::size_t i = 0, count = sums.size(); i < count; ++i)
+      sums.push_back(sums[i] + (1 << (found - bits.begin())));
   }
   return sums;
 }
@@ -100,12 +116,15 @@ std::vector<AttentionTile> rank_tiles(const AttentionProblem& problem, const Tar
   const Unit& unit = tile.unit;
   const auto units_in = [](std::int64_t size, int step) { return (size + step - 1) / step; };
   const int vector = modest ? 1 : kVectorBytes / size_of(problem.operand);
-  tile.step_units = std::clamp(vector / held_along(unit.a, kColumn), 1, ceil_power_of_two(units_in(problem.depth, unit.k)));
-  tile.run_units = std::clamp(vector / held_along(unit.b, kColumn), 1, ceil_power_of_two(units_in(problem.features, unit.n)));
+  tile.step_units =
+      std::clamp(vector / held_along(unit.a, kColumn), 1, ceil_power_of_two(units_in(problem.depth, unit.k)));
+  tile.run_units = std::clamp(vector / held_along(unit.b, kColumn), 1,
+                              ceil_power_of_two(units_in(problem.features, unit.n)));
   // Wider heads are shared among workgroups, each of which computes the scores again.
   const int most_features = modest ? 32 : unit.is_matrix() ? 128 : 64;
   const std::int64_t all_runs = units_in(problem.features, tile.run_units * unit.n);
-  const std::int64_t feature_groups = units_in(all_runs, std::max(most_features / (tile.run_units * unit.n), 1));
+  const std::int64_t feature_groups =
+      units_in(all_runs, std::max(most_features / (tile.run_units * unit.n), 1));
   tile.runs = static_cast<int>(units_in(all_runs, static_cast<int>(feature_groups)));
 
   std::vector<std::pair<double, AttentionTile>> priced;
@@ -121,9 +140,11 @@ std::vector<AttentionTile> rank_tiles(const AttentionProblem& problem, const Tar
           const bool smallest = tile_m * key_units == 1;
           const bool fits = tile.threads() <= std::min(device.max_invocations, device.max_workgroup[0]) &&
                             attention_shared_bytes(tile) <= device.max_shared_bytes &&
-                            (smallest || (!modest && registers <= 240)) && std::min(registers, 255) * tile.threads() <= kRegistersInUnit;
-          const bool wasteful = (tile.rows() > unit.m && tile.rows() >= 2 * problem.rows) ||
-                                (splits * key_units > 1 && std::int64_t{splits} * key_units * unit.n >= 2 * problem.keys);
+                            (smallest || (!modest && registers <= 240)) &&
+                            std::min(registers, 255) * tile.threads() <= kRegistersInUnit;
+          const bool wasteful =
+              (tile.rows() > unit.m && tile.rows() >= 2 * problem.rows) ||
+              (splits * key_units > 1 && std::int64_t{splits} * key_units * unit.n >= 2 * problem.keys);
           if (fits && !wasteful) priced.emplace_back(attention_cycles(problem, tile, device), tile);
         }
       }

@@ -5,7 +5,8 @@
 
 namespace pumice::kernels {
 
-/// What the choice of a tile depends on, at the hinted sizes. Rows are queries times the heads that share a key.
+/// What the choice of a tile depends on, at the hinted sizes. Rows are queries times the heads that share a
+/// key.
 struct AttentionProblem {
   std::int64_t batch = 1;
   std::int64_t rows = 1;

@@ -20,9 +20,11 @@ void Block::assign(std::string target, const ir::Expr& value, const ir::Expr& gu
   assignments_.push_back({std::move(target), {scope_.lower(value, scope_.narrow({}, guard))}, std::nullopt});
 }
 
-void Block::assign_packed(std::string target, std::span<const ir::Expr> values, std::span<const ir::Expr> guards, DType dtype) {
+void Block::assign_packed(std::string target, std::span<const ir::Expr> values,
+                          std::span<const ir::Expr> guards, DType dtype) {
   Assignment assignment{std::move(target), {}, dtype};
-  for (std::size_t i = 0; i < values.size(); ++i) assignment.values.push_back(scope_.lower(values[i], scope_.narrow({}, guards[i])));
+  for (std::size_t i = 0; i < values.size(); ++i)
+    assignment.values.push_back(scope_.lower(values[i], scope_.narrow({}, guards[i])));
   assignments_.push_back(std::move(assignment));
 }
 
@@ -33,7 +35,8 @@ void Block::store(const ir::Store& store, const ir::Expr& guard) {
   if (never(predicate.test) && location.bytes != 0) return;
   const std::size_t number = stored_numbers_.emplace(location.vector_key(), stored_.size()).first->second;
   if (number == stored_.size()) stored_.push_back({location, {}, store.condition.empty()});
-  stored_[number].elements.push_back({coords, location.offset, scope_.lower(store.value, predicate), predicate.test});
+  stored_[number].elements.push_back(
+      {coords, location.offset, scope_.lower(store.value, predicate), predicate.test});
 }
 
 std::string Block::write_small(Emitter& emitter, const Location& location, const Element& element) {
@@ -42,13 +45,16 @@ std::string Block::write_small(Emitter& emitter, const Location& location, const
   const ir::Index address = ir::recombine(location.position[0] * (location.bytes / size) + element.offset);
   const std::string bits = emitter.pack({&element.value, 1}, dtype);
   const bool direct = size == 1 ? kernel_.capabilities().int8 : kernel_.capabilities().float16;
-  if (direct && !kernel_.updates(location.slot)) return kernel_.write(location.slot, size, emitter.index(address), bits);
+  if (direct && !kernel_.updates(location.slot))
+    return kernel_.write(location.slot, size, emitter.index(address), bits);
   const std::string shift = emitter.index(address % (4 / size) * (8 * size));
   return kernel_.write_bits(location.slot, emitter.index(address / (4 / size)),
-                            fmt::format("{}u << {}", (1 << 8 * size) - 1, shift), fmt::format("{} << {}", bits, shift));
+                            fmt::format("{}u << {}", (1 << 8 * size) - 1, shift),
+                            fmt::format("{} << {}", bits, shift));
 }
 
-/// Writes a run of bytes with one store if the invocation has all of it under one test, and otherwise in halves.
+/// Writes a run of bytes with one store if the invocation has all of it under one test, and otherwise in
+/// halves.
 void Block::write_words(Emitter& emitter, const StoredVector& vector, int first_byte, int bytes,
                         std::vector<std::string>& statements) {
   const Location& location = vector.location;
@@ -65,13 +71,17 @@ void Block::write_words(Emitter& emitter, const StoredVector& vector, int first_
     together &= element.offset.is_constant() && ir::identical(element.test, inside[0]->test);
   }
   if (inside.empty()) return;
-  if (together && std::none_of(values.begin(), values.end(), [](const ir::Expr& value) { return value.empty(); })) {
+  if (together &&
+      std::none_of(values.begin(), values.end(), [](const ir::Expr& value) { return value.empty(); })) {
     std::vector<std::string> words;
     const auto per_word = static_cast<std::size_t>(std::max(4 / size, 1));
-    for (std::size_t i = 0; i < values.size(); i += per_word) words.push_back(emitter.pack({&values[i], per_word}, dtype));
-    const std::string position = emitter.index(location.position[0] * (location.bytes / bytes) + first_byte / bytes);
-    statements.push_back(guarded(emitter, inside[0]->test,
-                                 kernel_.write(location.slot, bytes, position, fmt::to_string(fmt::join(words, ", ")))));
+    for (std::size_t i = 0; i < values.size(); i += per_word)
+      words.push_back(emitter.pack({&values[i], per_word}, dtype));
+    const std::string position =
+        emitter.index(location.position[0] * (location.bytes / bytes) + first_byte / bytes);
+    statements.push_back(
+        guarded(emitter, inside[0]->test,
+                kernel_.write(location.slot, bytes, position, fmt::to_string(fmt::join(words, ", ")))));
   } else if (bytes > std::max(size, 4)) {
     write_words(emitter, vector, first_byte, bytes / 2, statements);
     write_words(emitter, vector, first_byte + bytes / 2, bytes / 2, statements);
@@ -96,14 +106,17 @@ std::string Block::write_texel(Emitter& emitter, const StoredVector& vector) {
     components.at(static_cast<std::size_t>(element.offset.constant_term())) = emitter.value(element.value);
     if (element.offset.is(0)) test = element.test;
   }
-  const std::int64_t used = tensor.layout->blocks.empty() ? 1 : tensor.bounds[static_cast<std::size_t>(tensor.layout->blocks[0].dim)].constant_term();
+  const std::int64_t used =
+      tensor.layout->blocks.empty()
+          ? 1
+          : tensor.bounds[static_cast<std::size_t>(tensor.layout->blocks[0].dim)].constant_term();
   for (std::size_t i = 0; i < components.size(); ++i) {
     if (components[i].empty() && static_cast<std::int64_t>(i) >= used) components[i] = "0";
     if (components[i].empty() || !vector.whole_texels) throw PartialTexel{kernel_.tensor_id(slot)};
   }
   return guarded(emitter, test,
-                 fmt::format("imageStore(t{0}, {1}, Texel{0}({2}));", slot, emitter.texel_position(vector.location.position),
-                             fmt::join(components, ", ")));
+                 fmt::format("imageStore(t{0}, {1}, Texel{0}({2}));", slot,
+                             emitter.texel_position(vector.location.position), fmt::join(components, ", ")));
 }
 
 std::string Block::finish() {
@@ -111,10 +124,12 @@ std::string Block::finish() {
   Emitter emitter(kernel_, variables_, scope_, text);
   std::vector<std::string> statements;
   for (const auto& [target, values, packed] : assignments_) {
-    statements.push_back(fmt::format("{} = {};", target, packed ? emitter.pack(values, *packed) : emitter.value(values[0])));
+    statements.push_back(
+        fmt::format("{} = {};", target, packed ? emitter.pack(values, *packed) : emitter.value(values[0])));
   }
   for (StoredVector& vector : stored_) {
-    for (Element& element : vector.elements) element.test = ir::both(element.test, emitter.in_range(element.coords));
+    for (Element& element : vector.elements)
+      element.test = ir::both(element.test, emitter.in_range(element.coords));
     if (vector.location.bytes == 0) {
       statements.push_back(write_texel(emitter, vector));
     } else {

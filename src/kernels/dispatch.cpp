@@ -21,8 +21,10 @@ std::optional<DType> texel_type(DType dtype) {
   return dtype <= DType::Int32 ? std::optional(DType::Int32) : std::nullopt;
 }
 
-bool fits_texture(const ir::Layout& layout, const ir::Sizes& bounds, DType dtype, const Capabilities& capabilities) {
-  const int limit = layout.storage == ir::Storage::Texture2D ? capabilities.max_image_2d : capabilities.max_image_3d;
+bool fits_texture(const ir::Layout& layout, const ir::Sizes& bounds, DType dtype,
+                  const Capabilities& capabilities) {
+  const int limit =
+      layout.storage == ir::Storage::Texture2D ? capabilities.max_image_2d : capabilities.max_image_3d;
   const std::array<ir::Index, 3> extent = layout.image_extent(bounds);
   return texel_type(dtype) && std::all_of(extent.begin(), extent.end(), [&](const ir::Index& size) {
            return size.range().high > 0 && size.range().high <= limit;

@@ -77,12 +77,14 @@ struct Target {
   std::optional<int> packed_dim;
   /// Invocations in a workgroup, for kernels that are free to choose.
   std::optional<int> workgroup_size;
-  /// Picks among the variants of a kernel for one problem, which come in the cost model's order. Where it is empty
-  /// the first is used. It is called from several threads.
-  std::function<std::size_t(const std::string& problem, const std::vector<std::string>& variants)> choose_variant;
+  /// Picks among the variants of a kernel for one problem, which come in the cost model's order. Where it is
+  /// empty the first is used. It is called from several threads.
+  std::function<std::size_t(const std::string& problem, const std::vector<std::string>& variants)>
+      choose_variant;
 };
 
 /// Whether a tensor can have this texture layout on the device, at the bounds of its sizes.
-bool fits_texture(const ir::Layout& layout, const ir::Sizes& bounds, DType dtype, const Capabilities& capabilities);
+bool fits_texture(const ir::Layout& layout, const ir::Sizes& bounds, DType dtype,
+                  const Capabilities& capabilities);
 
 }  // namespace pumice::kernels

@@ -102,11 +102,13 @@ std::string Emitter::compute(const ir::Expr& expr) {
     kernel_.include("math.glsl");
     return bind(type, fmt::format("{}({}({}))", type, expr->function, fmt::join(operands, ", ")));
   }
-  const auto* spelling = std::find_if(kSpellings.begin(), kSpellings.end(), [&](const Spelling& known) { return known.op == expr->op; });
+  const auto* spelling = std::find_if(kSpellings.begin(), kSpellings.end(),
+                                      [&](const Spelling& known) { return known.op == expr->op; });
   if (spelling == kSpellings.end()) fail(ErrorKind::Internal, "{} was not lowered", ir::to_string(expr));
   std::string_view pattern = spelling->pattern;
   if (expr.type() == DType::Bool && !spelling->on_bool.empty()) pattern = spelling->on_bool;
-  if (expr.type() == DType::Int64 && !kernel_.capabilities().int64 && !spelling->narrowed.empty()) pattern = spelling->narrowed;
+  if (expr.type() == DType::Int64 && !kernel_.capabilities().int64 && !spelling->narrowed.empty())
+    pattern = spelling->narrowed;
   operands.resize(3);
   return bind(type, fmt::format(fmt::runtime(pattern), operands[0], operands[1], operands[2]));
 }
@@ -125,10 +127,12 @@ std::string Emitter::literal(const ir::Expr& constant) const {
       return fmt::format("packDouble2x32(uvec2({:#x}u, {:#x}u))", bits & UINT32_MAX, bits >> 32);
     }
     case DType::Int64:
-      if (kernel_.capabilities().int64) return fmt::format("int64_t({:#x}ul)", static_cast<std::uint64_t>(integer));
+      if (kernel_.capabilities().int64)
+        return fmt::format("int64_t({:#x}ul)", static_cast<std::uint64_t>(integer));
       // The extremes are identities of reductions and open bounds of clamps, which 32 bits can stand in for.
       if ((integer < INT32_MIN || integer > INT32_MAX) && integer != INT64_MIN && integer != INT64_MAX) {
-        fail(ErrorKind::Unsupported, "the constant {} needs 64-bit integers, which the device lacks", integer);
+        fail(ErrorKind::Unsupported, "the constant {} needs 64-bit integers, which the device lacks",
+             integer);
       }
       [[fallthrough]];
     default: return integer <= INT32_MIN ? "int(0x80000000u)" : kernel_.uniform(integer);
@@ -157,10 +161,12 @@ std::string Emitter::atom(const ir::Atom& atom) {
   if (atom.kind == Kind::Axis) {
     if (atom.id >= 0) fail(ErrorKind::Internal, "axis {} has no value in a kernel", atom.id);
     std::string name = variables_.name(atom.id);
-    if (const auto datum = scope_.data.find(atom.id); datum != scope_.data.end() && checked_.insert(atom.id).second) {
+    if (const auto datum = scope_.data.find(atom.id);
+        datum != scope_.data.end() && checked_.insert(atom.id).second) {
       const auto& [unchecked, extent, test] = datum->second;
       const std::string number = value(unchecked);
-      line(fmt::format("bool {}_in_range = check_index({}, {}, {});", name, number, index(extent), test.empty() ? "true" : value(test)));
+      line(fmt::format("bool {}_in_range = check_index({}, {}, {});", name, number, index(extent),
+                       test.empty() ? "true" : value(test)));
       line(fmt::format("int {0} = {0}_in_range ? int({1}) : 0;", name, number));
     }
     return name;
@@ -173,9 +179,11 @@ std::string Emitter::atom(const ir::Atom& atom) {
   const bool quotient = atom.kind == Kind::Quotient;
   const auto divisor = static_cast<std::uint64_t>(atom.right.constant_term());
   if (atom.right.is_constant() && std::has_single_bit(divisor) && divisor <= INT32_MAX) {
-    return bind("int", quotient ? fmt::format("{} >> {}", left, std::countr_zero(divisor)) : fmt::format("{} & {}", left, divisor - 1));
+    return bind("int", quotient ? fmt::format("{} >> {}", left, std::countr_zero(divisor))
+                                : fmt::format("{} & {}", left, divisor - 1));
   }
-  if (atom.left.range().low >= 0) return bind("int", fmt::format("int(uint({}) {} uint({}))", left, quotient ? '/' : '%', right));
+  if (atom.left.range().low >= 0)
+    return bind("int", fmt::format("int(uint({}) {} uint({}))", left, quotient ? '/' : '%', right));
   return bind("int", fmt::format("floor_{}({}, {})", quotient ? "divide" : "remainder", left, right));
 }
 
@@ -184,7 +192,8 @@ std::string Emitter::index(const ir::Index& index) {
   const Fingerprint key = index.fingerprint();
   if (const auto known = names_.find(key); known != names_.end()) return known->second;
   if (index.constant_term() != 0) {
-    std::string name = bind("int", fmt::format("{} + {}", this->index(index.with_constant(0)), kernel_.uniform(index.constant_term())));
+    std::string name = bind("int", fmt::format("{} + {}", this->index(index.with_constant(0)),
+                                               kernel_.uniform(index.constant_term())));
     return names_[key] = std::move(name);
   }
   // Summing from the slowest part to the fastest lets the driver lift partial sums out of loops.
@@ -197,7 +206,8 @@ std::string Emitter::index(const ir::Index& index) {
       fixed = fixed + ir::to_index(term);
     }
   }
-  std::stable_sort(terms.begin(), terms.end(), [](const auto& left, const auto& right) { return left.first < right.first; });
+  std::stable_sort(terms.begin(), terms.end(),
+                   [](const auto& left, const auto& right) { return left.first < right.first; });
   std::string sum = fixed.is(0) ? "" : kernel_.uniform(fixed);
   for (const auto& [newest, term] : terms) {
     ir::Index scale = term.coefficient;
@@ -211,7 +221,9 @@ std::string Emitter::index(const ir::Index& index) {
     }
     if (!scale.is(1)) factors.push_back(kernel_.uniform(scale));
     const std::string part = fmt::to_string(fmt::join(factors, " * "));
-    sum = !sum.empty() ? bind("int", fmt::format("{} + {}", sum, part)) : factors.size() > 1 ? bind("int", part) : part;
+    sum = !sum.empty()         ? bind("int", fmt::format("{} + {}", sum, part))
+          : factors.size() > 1 ? bind("int", part)
+                               : part;
   }
   return names_[key] = sum;
 }

@@ -4,8 +4,8 @@
 
 namespace pumice::kernels {
 
-/// Writes the GLSL for a scope's lowered expressions, each once. Methods return the text that names the value.
-/// Arithmetic is in emitter.cpp, loads and packing in emitter_memory.cpp.
+/// Writes the GLSL for a scope's lowered expressions, each once. Methods return the text that names the
+/// value. Arithmetic is in emitter.cpp, loads and packing in emitter_memory.cpp.
 class Emitter {
  public:
   Emitter(Kernel& kernel, Variables& variables, const Scope& scope, std::string& text)

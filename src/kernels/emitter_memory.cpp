@@ -65,28 +65,35 @@ std::string Emitter::vector(int number) {
     const ir::Index position = location.position[0] * (location.bytes / (4 * count)) + first / count;
     code = kernel_.read(location.slot, 4 * count, index(position));
   }
-  if (const ir::Expr test = Scope::test_of(loaded); !test.empty()) code = fmt::format("{} ? {} : {}(0)", value(test), code, type);
+  if (const ir::Expr test = Scope::test_of(loaded); !test.empty())
+    code = fmt::format("{} ? {} : {}(0)", value(test), code, type);
   return vector_names_[number] = bind(type, code);
 }
 
 std::string Emitter::word_of(const Scope::Access& access, int following) {
   const Scope::Vector& loaded = vector_of(access);
   const auto [first, count] = run_of(loaded);
-  const std::int64_t word = access.offset.range().low * size_of(kernel_.tensor(loaded.location.slot).dtype) / 4;
-  return count == 1 ? vector(access.vector) : fmt::format("{}[{}]", vector(access.vector), word + following - first);
+  const std::int64_t word =
+      access.offset.range().low * size_of(kernel_.tensor(loaded.location.slot).dtype) / 4;
+  return count == 1 ? vector(access.vector)
+                    : fmt::format("{}[{}]", vector(access.vector), word + following - first);
 }
 
 std::string Emitter::load(const ir::Expr& load) {
   const Scope::Access& access = access_of(load);
   const DType dtype = load->values;
   if (vector_of(access).location.bytes == 0) {
-    return fmt::format("{}({}[{}])", kernel_.type_name(load.type()), vector(access.vector), index(access.offset));
+    return fmt::format("{}({}[{}])", kernel_.type_name(load.type()), vector(access.vector),
+                       index(access.offset));
   }
   const std::string word = word_of(access);
-  if (size_of(dtype) == 8) return fmt::format("unpack_{}(uvec2({}, {}))", name_of(dtype), word, word_of(access, 1));
-  if (size_of(dtype) == 4) return fmt::format("{}({})", dtype == DType::Float32 ? "uintBitsToFloat" : "int", word);
+  if (size_of(dtype) == 8)
+    return fmt::format("unpack_{}(uvec2({}, {}))", name_of(dtype), word, word_of(access, 1));
+  if (size_of(dtype) == 4)
+    return fmt::format("{}({})", dtype == DType::Float32 ? "uintBitsToFloat" : "int", word);
   const ir::Index place = access.offset % (4 / size_of(dtype));
-  if (dtype == DType::Float16 && place.is_constant()) return fmt::format("unpackHalf2x16({})[{}]", word, index(place));
+  if (dtype == DType::Float16 && place.is_constant())
+    return fmt::format("unpackHalf2x16({})[{}]", word, index(place));
   const std::string shift = index(place * (8 * size_of(dtype)));
   switch (dtype) {
     case DType::Float16: return fmt::format("unpackHalf2x16({} >> {}).x", word, shift);
@@ -103,7 +110,8 @@ bool Emitter::is_zero_unless(const ir::Expr& expr, const ir::Expr& condition) co
   }
   if (expr->op != ir::Op::Load) return is_positive_zero(expr);
   const std::vector<ir::Expr>& tests = vector_of(access_of(expr)).tests;
-  return std::all_of(tests.begin(), tests.end(), [&](const ir::Expr& test) { return !test.empty() && implies(test, condition); });
+  return std::all_of(tests.begin(), tests.end(),
+                     [&](const ir::Expr& test) { return !test.empty() && implies(test, condition); });
 }
 
 ir::Expr Emitter::without_zero_fill(const ir::Expr& expr) const {
@@ -113,7 +121,8 @@ ir::Expr Emitter::without_zero_fill(const ir::Expr& expr) const {
 }
 
 bool Emitter::is_stored_as(const ir::Expr& expr, DType dtype) const {
-  if (expr->op == ir::Op::Select) return is_stored_as(expr->arguments[1], dtype) && is_stored_as(expr->arguments[2], dtype);
+  if (expr->op == ir::Op::Select)
+    return is_stored_as(expr->arguments[1], dtype) && is_stored_as(expr->arguments[2], dtype);
   if (expr->op != ir::Op::Load) return is_positive_zero(expr);
   return expr->values == dtype && vector_of(access_of(expr)).location.bytes != 0;
 }
@@ -123,7 +132,8 @@ bool Emitter::is_whole_word(std::span<const ir::Expr> values, DType dtype) const
     if (values[i]->op != ir::Op::Load || !is_stored_as(values[i], dtype)) return false;
     const Scope::Access& first = access_of(values[0]);
     const Scope::Access& access = access_of(values[i]);
-    if (access.vector != first.vector || !(access.offset - first.offset).is(static_cast<std::int64_t>(i))) return false;
+    if (access.vector != first.vector || !(access.offset - first.offset).is(static_cast<std::int64_t>(i)))
+      return false;
   }
   const ir::Index& offset = access_of(values[0]).offset;
   return offset.is_constant() && ir::divisible(offset, 4 / size_of(dtype));
@@ -136,7 +146,8 @@ std::string Emitter::bits(const ir::Expr& element, DType dtype) {
   const int mask = (1 << width) - 1;
   if (!is_stored_as(expr, dtype)) {
     if (dtype == DType::Float16) return fmt::format("packHalf2x16(vec2({}, 0.0))", value(expr));
-    if (dtype == DType::BFloat16) return fmt::format("(floatBitsToUint(round_to_bfloat16({})) >> 16)", value(expr));
+    if (dtype == DType::BFloat16)
+      return fmt::format("(floatBitsToUint(round_to_bfloat16({})) >> 16)", value(expr));
     return fmt::format("(uint({}) & {}u)", value(expr), mask);
   }
   if (expr->op == ir::Op::Select) {
@@ -152,7 +163,8 @@ std::string Emitter::bits(const ir::Expr& element, DType dtype) {
 
 std::string Emitter::pack(std::span<const ir::Expr> values, DType dtype) {
   if (size_of(dtype) == 8) return fmt::format("pack_{}({})", name_of(dtype), value(values[0]));
-  if (size_of(dtype) == 4) return fmt::format("{}({})", dtype == DType::Float32 ? "floatBitsToUint" : "uint", value(values[0]));
+  if (size_of(dtype) == 4)
+    return fmt::format("{}({})", dtype == DType::Float32 ? "floatBitsToUint" : "uint", value(values[0]));
 
   std::vector<ir::Expr> elements;
   for (const ir::Expr& element : values) elements.push_back(without_zero_fill(element));

@@ -27,7 +27,8 @@ Dispatch generate(const ir::Graph& graph, const ir::Node& node, const Target& ta
   return reductions.empty() ? generate_map(kernel) : generate_rows(kernel, reductions);
 }
 
-std::optional<ir::TensorId> unwritable_texture(const ir::Graph& graph, const ir::Node& node, const Target& target) {
+std::optional<ir::TensorId> unwritable_texture(const ir::Graph& graph, const ir::Node& node,
+                                               const Target& target) {
   try {
     generate(graph, node, target);
     return std::nullopt;

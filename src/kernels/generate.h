@@ -8,7 +8,8 @@ namespace pumice::kernels {
 Dispatch generate(const ir::Graph& graph, const ir::Node& node, const Target& target);
 
 /// A texture of which the node's kernel could not write whole texels, if there is one.
-std::optional<ir::TensorId> unwritable_texture(const ir::Graph& graph, const ir::Node& node, const Target& target);
+std::optional<ir::TensorId> unwritable_texture(const ir::Graph& graph, const ir::Node& node,
+                                               const Target& target);
 
 Dispatch generate_map(Kernel& kernel);
 Dispatch generate_rows(Kernel& kernel, const std::vector<ir::Expr>& reductions);

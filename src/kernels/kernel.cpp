@@ -24,16 +24,22 @@ std::string image_declaration(const ir::TensorInfo& tensor, int binding, std::st
   const std::optional<DType> texel = texel_type(tensor.dtype);
   if (!texel) fail(ErrorKind::Unsupported, "a {} tensor cannot be a texture", name_of(tensor.dtype));
   std::string format = tensor.layout->texel_format;
-  if (format.empty()) format = texel == DType::Float32 ? "rgba32f" : texel == DType::Float16 ? "rgba16f" : "rgba32i";
+  if (format.empty())
+    format = texel == DType::Float32 ? "rgba32f" : texel == DType::Float16 ? "rgba16f" : "rgba32i";
   const std::string_view prefix = format.ends_with("ui") ? "u" : format.ends_with('i') ? "i" : "";
-  return fmt::format("layout(binding = {}, {}) {}uniform {}image{}D t{};\n#define Texel{} {}vec4\n", binding, format, access,
-                     prefix, tensor.layout->storage == ir::Storage::Texture2D ? 2 : 3, slot, slot, prefix);
+  return fmt::format("layout(binding = {}, {}) {}uniform {}image{}D t{};\n#define Texel{} {}vec4\n", binding,
+                     format, access, prefix, tensor.layout->storage == ir::Storage::Texture2D ? 2 : 3, slot,
+                     slot, prefix);
 }
 
 }  // namespace
 
 Kernel::Kernel(const ir::Graph& graph, const ir::Node& node, const Target& target)
-    : graph_(graph), node_(node), target_(target), reads_(ir::tensors_read(node)), writes_(ir::tensors_written(node)) {
+    : graph_(graph),
+      node_(node),
+      target_(target),
+      reads_(ir::tensors_read(node)),
+      writes_(ir::tensors_written(node)) {
   const Capabilities& device = target.capabilities;
   const auto flag = [&](std::string_view name, bool value) { define(name, value ? 1 : 0); };
   flag("HAS_FLOAT16", device.float16);
@@ -80,9 +86,12 @@ std::string Kernel::type_name(DType type) const {
 }
 
 int Kernel::slot(ir::TensorId tensor) {
-  const auto found = std::find_if(slots_.begin(), slots_.end(), [&](const Slot& slot) { return slot.tensor == tensor; });
+  const auto found =
+      std::find_if(slots_.begin(), slots_.end(), [&](const Slot& slot) { return slot.tensor == tensor; });
   if (found != slots_.end()) return static_cast<int>(found - slots_.begin());
-  const auto among = [&](const std::vector<ir::TensorId>& tensors) { return std::count(tensors.begin(), tensors.end(), tensor) > 0; };
+  const auto among = [&](const std::vector<ir::TensorId>& tensors) {
+    return std::count(tensors.begin(), tensors.end(), tensor) > 0;
+  };
   const std::int64_t pieces = (buffer_bytes(graph_[tensor]) - 1) / piece_bytes(capabilities()) + 1;
   slots_.push_back({tensor, among(reads_), among(writes_), static_cast<int>(pieces), {}});
   return static_cast<int>(slots_.size()) - 1;
@@ -120,7 +129,8 @@ std::string Kernel::write(int slot, int bytes, const std::string& position, cons
   });
 }
 
-std::string Kernel::write_bits(int slot, const std::string& word, const std::string& mask, const std::string& bits) {
+std::string Kernel::write_bits(int slot, const std::string& word, const std::string& mask,
+                               const std::string& bits) {
   return in_piece(slot, 4, word, true, [&](const std::string& element) {
     return fmt::format("atomicAnd({0}, ~({1})); atomicOr({0}, ({1}) & ({2}));", element, mask, bits);
   });
@@ -138,14 +148,19 @@ std::string Kernel::declare_tensors(Dispatch& dispatch) const {
     };
     dispatch.bytes += static_cast<double>(hint(ir::product(info.sizes)) * size_of(info.dtype));
     if (info.layout->storage != ir::Storage::Buffer) {
-      text += image_declaration(info, bind(0), !slot.written ? "readonly " : !slot.read ? "writeonly " : "", number);
+      text += image_declaration(info, bind(0),
+                                !slot.written ? "readonly "
+                                : !slot.read  ? "writeonly "
+                                              : "",
+                                number);
       continue;
     }
     for (int piece = 0; piece < slot.pieces && !slot.view_bytes.empty(); ++piece, ++buffers) {
       const int binding = bind(piece);
       for (const int bytes : slot.view_bytes) {
-        text += fmt::format("layout(std430, binding = {0}) restrict {1}buffer T{2}_{3}_x{4} {{ {5} t{2}_{3}_x{4}[]; }};\n", binding,
-                            slot.written ? "" : "readonly ", number, piece, bytes, view_type(bytes));
+        text += fmt::format(
+            "layout(std430, binding = {0}) restrict {1}buffer T{2}_{3}_x{4} {{ {5} t{2}_{3}_x{4}[]; }};\n",
+            binding, slot.written ? "" : "readonly ", number, piece, bytes, view_type(bytes));
       }
     }
   }
@@ -156,7 +171,8 @@ std::string Kernel::declare_tensors(Dispatch& dispatch) const {
   return text;
 }
 
-Dispatch Kernel::finish(std::string name, std::string_view template_file, const ir::Index& groups, int threads) {
+Dispatch Kernel::finish(std::string name, std::string_view template_file, const ir::Index& groups,
+                        int threads) {
   Dispatch dispatch;
   dispatch.name = std::move(name);
   dispatch.sources = node_.sources;

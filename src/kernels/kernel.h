@@ -6,8 +6,8 @@
 
 namespace pumice::kernels {
 
-/// Collects the parts of one shader: the constants and generated functions that a GLSL template expects, and the
-/// tensors and parameters that those use. Nothing from a model but numbers reaches the text.
+/// Collects the parts of one shader: the constants and generated functions that a GLSL template expects, and
+/// the tensors and parameters that those use. Nothing from a model but numbers reaches the text.
 class Kernel {
  public:
   Kernel(const ir::Graph& graph, const ir::Node& node, const Target& target);
@@ -34,8 +34,8 @@ class Kernel {
   int slot(ir::TensorId tensor);
   ir::TensorId tensor_id(int slot) const { return at(slot).tensor; }
   const ir::TensorInfo& tensor(int slot) const;
-  /// Whether the kernel both reads and writes it. Such a tensor is accessed only as single words, since views of
-  /// different types may be assumed not to overlap.
+  /// Whether the kernel both reads and writes it. Such a tensor is accessed only as single words, since views
+  /// of different types may be assumed not to overlap.
   bool updates(int slot) const;
   /// GLSL that reads or writes the `position`th unit of `bytes` bytes.
   std::string read(int slot, int bytes, const std::string& position);

@@ -26,11 +26,13 @@ class Domain {
  public:
   Domain(const Kernel& kernel, const ir::Coords& axes) : kernel_(kernel), axes_(axes) {
     const ir::Store& store = kernel.node().stores[0];
-    for (std::size_t axis = 0; axis < axes.size(); ++axis) digits_.push_back({axis, 1, ir::extent_of(axes[axis])});
+    for (std::size_t axis = 0; axis < axes.size(); ++axis)
+      digits_.push_back({axis, 1, ir::extent_of(axes[axis])});
     const auto& blocks = kernel.graph()[store.tensor].layout->blocks;
     for (auto block = blocks.rbegin(); block != blocks.rend(); ++block) {
       for (std::size_t axis = 0; axis < axes.size(); ++axis) {
-        if (!axes[axis].is_constant() && ir::identical(store.coords[static_cast<std::size_t>(block->dim)], axes[axis])) {
+        if (!axes[axis].is_constant() &&
+            ir::identical(store.coords[static_cast<std::size_t>(block->dim)], axes[axis])) {
           digits_.push_back(split_off(axis, block->size));
         }
       }
@@ -71,14 +73,17 @@ class Domain {
       return stride_along(kernel_.graph(), load->tensor(), load->indices, axes_[digit.axis], digit.step) == 1;
     };
     const auto found = std::find_if(digits_.begin(), digits_.end(), reads_along);
-    if (found == digits_.end() || found->axis == digits_.back().axis || !ir::divisible(found->extent, 4)) return;
+    if (found == digits_.end() || found->axis == digits_.back().axis || !ir::divisible(found->extent, 4))
+      return;
     const auto read = static_cast<std::size_t>(found - digits_.begin());
     tile(read, 4);
     // A subgroup then covers a patch, with whole memory sectors in both directions.
     std::size_t written = digits_.size();
     while (digits_[--written].in_tile) {
     }
-    if (written == read || !ir::divisible(digits_[read].extent, 4) || !ir::divisible(digits_[written].extent, 8)) return;
+    if (written == read || !ir::divisible(digits_[read].extent, 4) ||
+        !ir::divisible(digits_[written].extent, 8))
+      return;
     digits_.push_back(split_off(read, 4));
     digits_.push_back(split_off(written, 8));
   }
@@ -86,7 +91,8 @@ class Domain {
   ir::Index tile_count() const { return ir::ceil_div(ir::product(extents(false)), flat_width_); }
 
   /// Calls `visit(coords, guard)` for each point of a tile.
-  void for_each_point(const ir::Index& tile, FunctionRef<void(const ir::Coords&, const ir::Expr&)> visit) const {
+  void for_each_point(const ir::Index& tile,
+                      FunctionRef<void(const ir::Coords&, const ir::Expr&)> visit) const {
     const ir::Sizes outer_extents = extents(false);
     const ir::Sizes inner_extents = extents(true);
     ir::Coords outer;
@@ -102,7 +108,8 @@ class Domain {
       }
       ir::Expr guard;
       if (flat_width_ == 1) {
-        for (std::size_t axis = 0; axis < axes_.size(); ++axis) guard = ir::both(guard, coords[axis] < ir::extent_of(axes_[axis]));
+        for (std::size_t axis = 0; axis < axes_.size(); ++axis)
+          guard = ir::both(guard, coords[axis] < ir::extent_of(axes_[axis]));
       } else if (!ir::divisible(ir::product(outer_extents), flat_width_)) {
         guard = position < ir::product(outer_extents);
       }
@@ -169,7 +176,8 @@ void choose_tile(const Kernel& kernel, Domain& domain, std::int64_t points) {
   const std::int64_t room = points / (std::int64_t{kernel.capabilities().compute_units} * 512);
   const bool window = store.value->has_reduce;
   const bool wide = narrowest <= 2 && room >= (window ? 32 : 8) && !kernel.capabilities().software;
-  domain.vectorise(wide ? 8 : 4, !window && layout.blocks.empty() && ir::identical(store.coords, kernel.node().axes));
+  domain.vectorise(wide ? 8 : 4,
+                   !window && layout.blocks.empty() && ir::identical(store.coords, kernel.node().axes));
   if (window) {
     domain.widen(std::min(4, floor_power_of_two(room / domain.tile_size())));
   } else if (!load.empty() && (room >= 1 || graph[load->tensor()].role == ir::Role::Input)) {
@@ -182,7 +190,8 @@ void choose_tile(const Kernel& kernel, Domain& domain, std::int64_t points) {
 Dispatch generate_map(Kernel& kernel) {
   const ir::Node& node = kernel.node();
   const auto* scatter = std::get_if<ir::Scatter>(&node.primitive);
-  const std::size_t parallel = node.axes.size() - static_cast<std::size_t>(scatter != nullptr ? scatter->ordered_axes : 0);
+  const std::size_t parallel =
+      node.axes.size() - static_cast<std::size_t>(scatter != nullptr ? scatter->ordered_axes : 0);
   const ir::Coords axes = ir::slice(node.axes, 0, parallel);
   const ir::Coords ordered = ir::slice(node.axes, parallel, node.axes.size() - parallel);
   Domain domain(kernel, axes);
@@ -206,10 +215,13 @@ Dispatch generate_map(Kernel& kernel) {
 
   const Capabilities& device = kernel.capabilities();
   const int spread = floor_power_of_two(kernel.hint(domain.tile_count()) / device.compute_units);
-  const int threads = std::min({kernel.target().workgroup_size.value_or(std::clamp(spread, 64, 256)), device.max_invocations,
-                                device.max_workgroup[0]});
-  const std::string_view kind = scatter != nullptr ? "scatter" : node.stores[0].value->has_reduce ? "window" : "map";
-  return kernel.finish(fmt::format("{} x{}", kind, domain.tile_size()), "map.comp", ir::ceil_div(domain.tile_count(), threads), threads);
+  const int threads = std::min({kernel.target().workgroup_size.value_or(std::clamp(spread, 64, 256)),
+                                device.max_invocations, device.max_workgroup[0]});
+  const std::string_view kind = scatter != nullptr                 ? "scatter"
+                                : node.stores[0].value->has_reduce ? "window"
+                                                                   : "map";
+  return kernel.finish(fmt::format("{} x{}", kind, domain.tile_size()), "map.comp",
+                       ir::ceil_div(domain.tile_count(), threads), threads);
 }
 
 }  // namespace pumice::kernels

@@ -9,18 +9,22 @@ namespace pumice::kernels {
 namespace {
 
 /// Bytes of the operand's main tensor for each of its entries; less than an element where weights are packed.
-double bytes_per_entry(const ir::Graph& graph, const ir::Expr& operand, std::int64_t entries, bool may_be_packed) {
+double bytes_per_entry(const ir::Graph& graph, const ir::Expr& operand, std::int64_t entries,
+                       bool may_be_packed) {
   const ir::Expr load = main_load(graph, operand);
   if (load.empty()) return 1;
   const ir::TensorInfo& tensor = graph[load->tensor()];
-  const bool packed = may_be_packed && !is_floating(tensor.dtype) && graph.symbols.hint(ir::product(tensor.sizes)) * 4 < entries * 3;
+  const bool packed = may_be_packed && !is_floating(tensor.dtype) &&
+                      graph.symbols.hint(ir::product(tensor.sizes)) * 4 < entries * 3;
   return size_of(tensor.dtype) * (packed ? 0.5 : 1.0);
 }
 
 class ProductKernel {
  public:
   explicit ProductKernel(Kernel& kernel)
-      : kernel_(kernel), product_(std::get<ir::Product>(kernel.node().primitive)), axes_(ir::product_axes(kernel.node())) {
+      : kernel_(kernel),
+        product_(std::get<ir::Product>(kernel.node().primitive)),
+        axes_(ir::product_axes(kernel.node())) {
     const ir::Graph& graph = kernel.graph();
     problem_.batch = count_points(graph, axes_.batch);
     problem_.rows = typical_count(graph, axes_.rows);
@@ -53,9 +57,11 @@ class ProductKernel {
     write_load_a();
     write_load_b();
     write_finish();
-    Dispatch dispatch = kernel_.finish(fmt::format("product {} {}", to_string(problem_), to_string(tile_)), "product.comp",
-                                       length_of(axes_.batch) * row_groups() * column_groups(), tile_.threads());
-    dispatch.flops = 2.0 * problem_.parts * static_cast<double>(count_points(kernel_.graph(), kernel_.node().axes)) *
+    Dispatch dispatch =
+        kernel_.finish(fmt::format("product {} {}", to_string(problem_), to_string(tile_)), "product.comp",
+                       length_of(axes_.batch) * row_groups() * column_groups(), tile_.threads());
+    dispatch.flops = 2.0 * problem_.parts *
+                     static_cast<double>(count_points(kernel_.graph(), kernel_.node().axes)) *
                      static_cast<double>(count_points(kernel_.graph(), product_.depth));
     return dispatch;
   }
@@ -63,7 +69,9 @@ class ProductKernel {
  private:
   ir::Index row_groups() const { return ir::ceil_div(length_of(axes_.rows), tile_.rows()); }
   ir::Index column_groups() const { return ir::ceil_div(length_of(axes_.columns), tile_.columns()); }
-  ir::Index turns() const { return ir::ceil_div(length_of(product_.depth), tile_.step_depth() * tile_.splits * tile_.ahead); }
+  ir::Index turns() const {
+    return ir::ceil_div(length_of(product_.depth), tile_.step_depth() * tile_.splits * tile_.ahead);
+  }
 
   ir::Index batch(Block& block) const { return block.variable("batch", length_of(axes_.batch)); }
   ir::Index first_row(Block& block) const {
@@ -77,7 +85,8 @@ class ProductKernel {
   }
 
   /// An operand at a row or column and a depth. Past the depth it is zero, which adds nothing to the sums.
-  Entry entry(const ir::Expr& operand, const ir::Index& batch, const ir::Coords& side, const ir::Index& place, const ir::Index& depth) const {
+  Entry entry(const ir::Expr& operand, const ir::Index& batch, const ir::Coords& side, const ir::Index& place,
+              const ir::Index& depth) const {
     ir::Rewriter at_entry;
     bind_flat(at_entry, axes_.batch, batch);
     bind_flat(at_entry, side, place);
@@ -96,7 +105,9 @@ class ProductKernel {
       return entry(product_.a, group, axes_.rows, row + place_of(unit.a, kRow, {}, lane, element),
                    depth + place_of(unit.a, kColumn, depth_order_, lane, element, number * unit.k));
     });
-    kernel_.add_function("void load_a(int batch, int lane, int row_unit, int step, out Word words[STEP_UNITS][A_WORDS])", block.finish());
+    kernel_.add_function(
+        "void load_a(int batch, int lane, int row_unit, int step, out Word words[STEP_UNITS][A_WORDS])",
+        block.finish());
   }
 
   void write_load_b() {
@@ -107,11 +118,15 @@ class ProductKernel {
     const ir::Index column = first_column(block);
     const ir::Index depth = first_depth(block);
     assign_fragments(block, unit, unit.b, problem_.parts * tile_.step_units, [&](int number, int element) {
-      return entry(product_.b[static_cast<std::size_t>(number / tile_.step_units)], group, axes_.columns,
-                   column + place_of(unit.b, kColumn, column_order_, lane, element),
-                   depth + place_of(unit.b, kRow, depth_order_, lane, element, number % tile_.step_units * unit.k));
+      return entry(
+          product_.b[static_cast<std::size_t>(number / tile_.step_units)], group, axes_.columns,
+          column + place_of(unit.b, kColumn, column_order_, lane, element),
+          depth + place_of(unit.b, kRow, depth_order_, lane, element, number % tile_.step_units * unit.k));
     });
-    kernel_.add_function("void load_b(int batch, int lane, int column_unit, int step, out Word words[PARTS * STEP_UNITS][B_WORDS])", block.finish());
+    kernel_.add_function(
+        "void load_b(int batch, int lane, int column_unit, int step, out Word words[PARTS * "
+        "STEP_UNITS][B_WORDS])",
+        block.finish());
   }
 
   void write_finish() {
@@ -134,7 +149,9 @@ class ProductKernel {
         block.store(store, ir::both(row < length_of(axes_.rows), column < length_of(axes_.columns)));
       }
     }
-    kernel_.add_function("void finish(int batch, int lane, int row_unit, int column_unit, Sum sums[PARTS][C_LENGTH])", block.finish());
+    kernel_.add_function(
+        "void finish(int batch, int lane, int row_unit, int column_unit, Sum sums[PARTS][C_LENGTH])",
+        block.finish());
   }
 
   Kernel& kernel_;

@@ -35,11 +35,14 @@ int registers(const ProductProblem& problem, const ProductTile& tile) {
   const int sums = tile.tile_m * tile.tile_n * problem.parts * elements_of(unit.c);
   constexpr int kAddressing = 24;
   const int fragments = unit.kind == Unit::Kind::SplitMatrix ? (tile.tile_m + 1) * elements_of(unit.a) : 0;
-  return (sums + operands * tile.step_units * tile.ahead / unit.per_word()) * size_of(unit.sum()) / 4 + fragments + kAddressing;
+  return (sums + operands * tile.step_units * tile.ahead / unit.per_word()) * size_of(unit.sum()) / 4 +
+         fragments + kAddressing;
 }
 
 int shared_bytes(const ProductProblem& problem, const ProductTile& tile) {
-  return tile.splits == 1 ? 0 : tile.splits * tile.rows() * tile.columns() * problem.parts * size_of(tile.unit.sum());
+  return tile.splits == 1
+             ? 0
+             : tile.splits * tile.rows() * tile.columns() * problem.parts * size_of(tile.unit.sum());
 }
 
 bool fits(const ProductProblem& problem, const ProductTile& tile, const Target& target) {
@@ -50,20 +53,23 @@ bool fits(const ProductProblem& problem, const ProductTile& tile, const Target& 
   const bool smallest = tile.tile_m * tile.tile_n * tile.ahead == 1;
   return tile.threads() <= std::min(device.max_invocations, device.max_workgroup[0]) &&
          shared_bytes(problem, tile) <= device.max_shared_bytes &&
-         (smallest || registers(problem, tile) <= most_registers) && registers(problem, tile) * tile.threads() <= kRegistersInUnit;
+         (smallest || registers(problem, tile) <= most_registers) &&
+         registers(problem, tile) * tile.threads() <= kRegistersInUnit;
 }
 
 /// Whether half of the tile would do as well.
 bool is_wasteful(const ProductProblem& problem, const ProductTile& tile) {
   return (tile.rows() > tile.unit.m && tile.rows() >= 2 * problem.rows) ||
          (tile.columns() > tile.unit.n && tile.columns() >= 2 * problem.columns) ||
-         (tile.splits * tile.ahead > 1 && std::int64_t{tile.splits} * tile.ahead * tile.step_depth() >= 2 * problem.depth);
+         (tile.splits * tile.ahead > 1 &&
+          std::int64_t{tile.splits} * tile.ahead * tile.step_depth() >= 2 * problem.depth);
 }
 
 double estimate_cycles(const ProductProblem& problem, const ProductTile& tile, const Capabilities& device) {
   const Unit& unit = tile.unit;
   const auto real = [](std::int64_t count) { return static_cast<double>(count); };
-  const double groups = real(problem.batch) * ceil_ratio(real(problem.rows), tile.rows()) * ceil_ratio(real(problem.columns), tile.columns());
+  const double groups = real(problem.batch) * ceil_ratio(real(problem.rows), tile.rows()) *
+                        ceil_ratio(real(problem.columns), tile.columns());
   const double load = ceil_ratio(groups, device.compute_units);
   const double turns = ceil_ratio(real(problem.depth), tile.step_depth() * tile.splits * tile.ahead);
   const double depth = turns * tile.step_depth() * tile.splits * tile.ahead;
@@ -71,45 +77,60 @@ double estimate_cycles(const ProductProblem& problem, const ProductTile& tile, c
   const double columns = tile.columns() * problem.parts;
   const double subgroups = std::max(1.0, real(tile.threads()) / device.subgroup_size);
 
-  const double resident = std::clamp(std::floor(kRegistersInUnit / (registers(problem, tile) * std::max(tile.threads(), device.subgroup_size))), 1.0, 16.0);
+  const double resident =
+      std::clamp(std::floor(kRegistersInUnit /
+                            (registers(problem, tile) * std::max(tile.threads(), device.subgroup_size))),
+                 1.0, 16.0);
   const double waves = ceil_ratio(load, resident);
-  const double busy_share = std::min(1.0, subgroups * std::min(load, resident) / 4) * std::min(1.0, real(tile.threads()) / device.subgroup_size);
-  const double per_product = !unit.is_matrix()                       ? kCosts.plain_product / unit.per_word()
-                             : unit.kind == Unit::Kind::SplitMatrix ? kCosts.matrix_product * 3
-                                                                    : kCosts.matrix_product * 2 / unit.per_word();
+  const double busy_share = std::min(1.0, subgroups * std::min(load, resident) / 4) *
+                            std::min(1.0, real(tile.threads()) / device.subgroup_size);
+  const double per_product = !unit.is_matrix() ? kCosts.plain_product / unit.per_word()
+                             : unit.kind == Unit::Kind::SplitMatrix
+                                 ? kCosts.matrix_product * 3
+                                 : kCosts.matrix_product * 2 / unit.per_word();
   const double arithmetic = load * tile.rows() * columns * depth * per_product / busy_share;
   const double copies = unit.is_matrix() ? 1 : 4;
-  const double near = load * real(problem.depth) * copies * (rows * tile.teams_n * problem.a_bytes + columns * tile.teams_m * problem.b_bytes) * kCosts.near_byte;
-  const double far = load * real(problem.depth) * (rows * problem.a_bytes + columns * problem.b_bytes) * kCosts.far_byte;
-  const double merging = tile.splits == 1 ? 0 : load * shared_bytes(problem, tile) / 4 / unit.lanes() * kCosts.split_word;
-  const double latency = waves * (kCosts.start + turns * (kCosts.memory_turn + tile.ahead * kCosts.team_step));
+  const double near = load * real(problem.depth) * copies *
+                      (rows * tile.teams_n * problem.a_bytes + columns * tile.teams_m * problem.b_bytes) *
+                      kCosts.near_byte;
+  const double far =
+      load * real(problem.depth) * (rows * problem.a_bytes + columns * problem.b_bytes) * kCosts.far_byte;
+  const double merging =
+      tile.splits == 1 ? 0 : load * shared_bytes(problem, tile) / 4 / unit.lanes() * kCosts.split_word;
+  const double latency =
+      waves * (kCosts.start + turns * (kCosts.memory_turn + tile.ahead * kCosts.team_step));
   const double throughput = std::cbrt(std::pow(arithmetic, 3) + std::pow(near, 3) + std::pow(far, 3));
   return std::hypot(throughput, latency) + merging + (tile.ahead == 1 ? 0.15 * throughput : 0);
 }
 
 Unit unit_for(const ProductProblem& problem, const Target& target) {
   if (const auto unit = matrix_unit(problem.operand, target)) return *unit;
-  return plain_unit(problem.operand, std::min(kRowLanes, ceil_power_of_two(problem.rows)), kColumnLanes, target);
+  return plain_unit(problem.operand, std::min(kRowLanes, ceil_power_of_two(problem.rows)), kColumnLanes,
+                    target);
 }
 
 /// Enough units for each lane to load a whole vector of depth. Few rows make the weights all that matters.
 int units_in_step(const ProductProblem& problem, const Unit& unit, const Target& target) {
   if (!unit.is_matrix() || target.capabilities.software) return 1;
-  const double narrowest = problem.rows <= unit.m ? std::min<double>(problem.b_bytes, size_of(unit.operand)) : size_of(unit.operand);
+  const double narrowest = problem.rows <= unit.m ? std::min<double>(problem.b_bytes, size_of(unit.operand))
+                                                  : size_of(unit.operand);
   const int run = floor_power_of_two(static_cast<std::int64_t>(kVectorBytes / std::max(narrowest, 0.5)));
-  return std::clamp(run / held_along(unit.a, kColumn), 1, ceil_power_of_two((problem.depth + unit.k - 1) / unit.k));
+  return std::clamp(run / held_along(unit.a, kColumn), 1,
+                    ceil_power_of_two((problem.depth + unit.k - 1) / unit.k));
 }
 
 }  // namespace
 
 std::string to_string(const ProductProblem& problem) {
-  return fmt::format("{} {}x{}x{}x{}{}", name_of(problem.operand), problem.batch, problem.rows, problem.columns, problem.depth,
+  return fmt::format("{} {}x{}x{}x{}{}", name_of(problem.operand), problem.batch, problem.rows,
+                     problem.columns, problem.depth,
                      problem.parts > 1 ? fmt::format(" parts {}", problem.parts) : "");
 }
 
 std::string to_string(const ProductTile& tile) {
-  return fmt::format("{} tile {}x{} teams {}x{} splits {} ahead {}", tile.unit.name(), tile.tile_m * tile.unit.m,
-                     tile.tile_n * tile.unit.n, tile.teams_m, tile.teams_n, tile.splits, tile.ahead);
+  return fmt::format("{} tile {}x{} teams {}x{} splits {} ahead {}", tile.unit.name(),
+                     tile.tile_m * tile.unit.m, tile.tile_n * tile.unit.n, tile.teams_m, tile.teams_n,
+                     tile.splits, tile.ahead);
 }
 
 std::vector<ProductTile> rank_tiles(const ProductProblem& problem, const Target& target) {
@@ -117,7 +138,7 @@ std::vector<ProductTile> rank_tiles(const ProductProblem& problem, const Target&
   tile.unit = unit_for(problem, target);
   tile.step_units = units_in_step(problem, tile.unit, target);
   struct Choice {
-    int ProductTile::*field;
+    int ProductTile::* field;
     std::vector<int> values;
   };
   const bool modest = target.capabilities.software || target.simple_kernels;
@@ -148,12 +169,14 @@ std::vector<ProductTile> rank_tiles(const ProductProblem& problem, const Target&
   return cheapest_first(std::move(priced));
 }
 
-std::vector<ir::Layout::Block> weight_blocks(DType operand, DType stored, int column_dim, int depth_dim, const Target& target) {
+std::vector<ir::Layout::Block> weight_blocks(DType operand, DType stored, int column_dim, int depth_dim,
+                                             const Target& target) {
   if (const auto unit = matrix_unit(operand, target)) {
     const int depth_lanes = unit->k / held_along(unit->a, kColumn);
     return {{column_dim, unit->n}, {depth_dim, std::min(depth_lanes, 4) * kVectorBytes / size_of(stored)}};
   }
-  return {{column_dim, plain_unit(operand, 1, kColumnLanes, target).n}, {depth_dim, std::max(4 / size_of(stored), 1)}};
+  return {{column_dim, plain_unit(operand, 1, kColumnLanes, target).n},
+          {depth_dim, std::max(4 / size_of(stored), 1)}};
 }
 
 }  // namespace pumice::kernels

@@ -41,8 +41,9 @@ std::string to_string(const ProductTile& tile);
 /// The tiles that the device can run, the one that the cost model likes best first.
 std::vector<ProductTile> rank_tiles(const ProductProblem& problem, const Target& target);
 
-/// The blocks in which a product reads weights fastest. They do not depend on the number of rows, so that plans for
-/// different lengths share their weights.
-std::vector<ir::Layout::Block> weight_blocks(DType operand, DType stored, int column_dim, int depth_dim, const Target& target);
+/// The blocks in which a product reads weights fastest. They do not depend on the number of rows, so that
+/// plans for different lengths share their weights.
+std::vector<ir::Layout::Block> weight_blocks(DType operand, DType stored, int column_dim, int depth_dim,
+                                             const Target& target);
 
 }  // namespace pumice::kernels

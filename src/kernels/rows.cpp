@@ -28,7 +28,8 @@ struct Walk {
 
 class RowKernel {
  public:
-  RowKernel(Kernel& kernel, const std::vector<ir::Expr>& reductions) : kernel_(kernel), reductions_(reductions) {
+  RowKernel(Kernel& kernel, const std::vector<ir::Expr>& reductions)
+      : kernel_(kernel), reductions_(reductions) {
     divide_axes();
     form_stages();
     choose_lanes();
@@ -47,8 +48,9 @@ class RowKernel {
     kernel_.define("STAGES", static_cast<int>(stages_.size()));
     kernel_.define("OUTPUT_TURNS", turns(outputs_));
     if (shuffles()) kernel_.define("SUBGROUP_SIZE", kernel_.capabilities().subgroup_size);
-    return kernel_.finish(fmt::format("rows {}x{}{}", threads_ / lanes_, lanes_, across_rows_ ? " across" : ""), "rows.comp",
-                          groups(), threads_);
+    return kernel_.finish(
+        fmt::format("rows {}x{}{}", threads_ / lanes_, lanes_, across_rows_ ? " across" : ""), "rows.comp",
+        groups(), threads_);
   }
 
  private:
@@ -66,7 +68,8 @@ class RowKernel {
 
   bool shuffles() const {
     return kernel_.capabilities().subgroup_shuffle && threads_ % kernel_.capabilities().subgroup_size == 0 &&
-           std::none_of(reductions_.begin(), reductions_.end(), [](const ir::Expr& reduce) { return size_of(reduce.type()) == 8; });
+           std::none_of(reductions_.begin(), reductions_.end(),
+                        [](const ir::Expr& reduce) { return size_of(reduce.type()) == 8; });
   }
 
   /// Orders axes as they lie in a tensor, with vectors if the last is contiguous there.
@@ -84,10 +87,13 @@ class RowKernel {
     std::set<int> used;
     for (const ir::Expr& reduce : reductions_) used.merge(ir::free_axes(reduce));
     ir::Coords inner;
-    for (const ir::Index& axis : kernel_.node().axes) (ir::contains(used, axis) ? rows_.axes : inner).push_back(axis);
+    for (const ir::Index& axis : kernel_.node().axes)
+      (ir::contains(used, axis) ? rows_.axes : inner).push_back(axis);
     if (const ir::Expr load = main_load(graph(), reductions_[0]); !load.empty()) {
       rows_ = walk_through(load->tensor(), load->indices, rows_.axes);
-      const auto contiguous = [&](const ir::Index& axis) { return stride_along(graph(), load->tensor(), load->indices, axis) == 1; };
+      const auto contiguous = [&](const ir::Index& axis) {
+        return stride_along(graph(), load->tensor(), load->indices, axis) == 1;
+      };
       across_rows_ = std::any_of(rows_.axes.begin(), rows_.axes.end(), contiguous) &&
                      std::none_of(reductions_[0]->indices.begin(), reductions_[0]->indices.end(), contiguous);
       rows_.width = across_rows_ ? std::min(rows_.width, 4) : 1;
@@ -105,7 +111,10 @@ class RowKernel {
         continue;
       }
       const ir::Expr load = main_load(graph(), reduce);
-      Stage stage{load.empty() ? Walk{reduce->indices} : walk_through(load->tensor(), load->indices, reduce->indices), {}, {number}};
+      Stage stage{
+          load.empty() ? Walk{reduce->indices} : walk_through(load->tensor(), load->indices, reduce->indices),
+          {},
+          {number}};
       if (across_rows_) stage.walk.width = 1;
       for (const ir::Index& axis : stage.walk.axes) {
         const auto found = std::find_if(reduce->indices.begin(), reduce->indices.end(),
@@ -121,7 +130,8 @@ class RowKernel {
     ir::for_each_node(reduce->arguments[0], [&](const ir::Expr& part) {
       for (const std::size_t member : stage.members) independent &= !ir::identical(part, reductions_[member]);
     });
-    return independent && ir::identical(ir::extents_of(reduce->indices), ir::extents_of(reductions_[stage.members[0]]->indices));
+    return independent && ir::identical(ir::extents_of(reduce->indices),
+                                        ir::extents_of(reductions_[stage.members[0]]->indices));
   }
 
   void choose_lanes() {
@@ -130,11 +140,13 @@ class RowKernel {
     for (const Stage& stage : stages_) vectors = std::max(vectors, kernel_.hint(stage.walk.vectors()));
     const std::int64_t rows = kernel_.hint(rows_.vectors());
     const auto total_bytes = static_cast<std::int64_t>(reductions_.size()) * rows_.width * 8;
-    const int most_threads = floor_power_of_two(std::min<std::int64_t>(
-        {device.max_invocations, device.max_workgroup[0], device.software ? 128 : 1024, device.max_shared_bytes / total_bytes}));
+    const int most_threads = floor_power_of_two(
+        std::min<std::int64_t>({device.max_invocations, device.max_workgroup[0], device.software ? 128 : 1024,
+                                device.max_shared_bytes / total_bytes}));
     if (across_rows_) {
       // Fewer rows to a group make more groups, down to one memory sector each.
-      const int width = std::min({ceil_power_of_two(rows), most_threads, std::clamp(floor_power_of_two(rows / device.compute_units), 4, 32)});
+      const int width = std::min({ceil_power_of_two(rows), most_threads,
+                                  std::clamp(floor_power_of_two(rows / device.compute_units), 4, 32)});
       const std::int64_t wanted = std::int64_t{device.compute_units} * 2048 / rows;
       lanes_ = std::min({ceil_power_of_two(vectors / 4), most_threads / width, ceil_power_of_two(wanted)});
       threads_ = std::min(std::max(width * lanes_, 64), most_threads);
@@ -152,7 +164,8 @@ class RowKernel {
     return named(fmt::format("{}.r{}_{}", owner, reduction, row), reductions_[reduction].type());
   }
 
-  /// Replaces the shared reductions with their totals for one row of the invocation, and binds the row's axes.
+  /// Replaces the shared reductions with their totals for one row of the invocation, and binds the row's
+  /// axes.
   ir::Rewriter at_row(const ir::Index& row, int element) const {
     ir::Rewriter rewriter;
     rewriter.bind(rows_.axes, rows_.coords(row, element));
@@ -180,7 +193,8 @@ class RowKernel {
     }
     kernel_.declare(fmt::format("struct Totals {{{} }};\n", fields));
     kernel_.add_function("void start(out Totals totals)", start.finish());
-    if (shuffles()) kernel_.add_function("Totals shuffled(Totals totals, uint mask)", shuffle + "  return totals;\n");
+    if (shuffles())
+      kernel_.add_function("Totals shuffled(Totals totals, uint mask)", shuffle + "  return totals;\n");
   }
 
   std::string write_accumulate(const Stage& stage) {
@@ -200,7 +214,8 @@ class RowKernel {
           part = part.empty() ? element : ir::combine(reduce->reduction(), part, element);
         }
         const ir::Expr sum = total("totals", member, across);
-        block.assign(sum->function, ir::branch(stage.walk.guard(position), ir::combine(reduce->reduction(), sum, part), sum),
+        block.assign(sum->function,
+                     ir::branch(stage.walk.guard(position), ir::combine(reduce->reduction(), sum, part), sum),
                      rows_.guard(row));
       }
     }
@@ -217,16 +232,20 @@ class RowKernel {
       for (const std::size_t member : stage.members) {
         for (int row = 0; row < rows_.width; ++row) {
           const ir::Expr sum = total("totals", member, row);
-          merged.assign(sum->function, ir::combine(reductions_[member]->reduction(), sum, total("other", member, row)));
+          merged.assign(sum->function,
+                        ir::combine(reductions_[member]->reduction(), sum, total("other", member, row)));
         }
       }
-      const auto in_stage = [&](const std::string& code) { return fmt::format("if (stage == {}) {{\n{}}}\n", number, code); };
+      const auto in_stage = [&](const std::string& code) {
+        return fmt::format("if (stage == {}) {{\n{}}}\n", number, code);
+      };
       turn_counts += in_stage(fmt::format("  return {};\n", kernel_.uniform(turns(stage.walk))));
       accumulate += in_stage(write_accumulate(stage));
       merge += in_stage(merged.finish());
     }
     kernel_.add_function("int turns_of(int stage)", turn_counts + "  return 0;\n");
-    kernel_.add_function("void accumulate(int stage, int row, int position, inout Totals totals)", accumulate);
+    kernel_.add_function("void accumulate(int stage, int row, int position, inout Totals totals)",
+                         accumulate);
     kernel_.add_function("void merge(int stage, inout Totals totals, Totals other)", merge);
   }
 

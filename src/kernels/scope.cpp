@@ -151,7 +151,8 @@ ir::Expr Scope::lower_reduce(const ir::Expr& reduce, const Predicate& predicate)
   if (loop == loops.end()) {
     loops.push_back({key, {}, std::make_unique<Scope>(kernel_, variables_), {}});
     loop = loops.end() - 1;
-    for (const ir::Index& axis : axes) loop->variables.push_back(variables_.add(variables_.fresh_name(), ir::extent_of(axis)));
+    for (const ir::Index& axis : axes)
+      loop->variables.push_back(variables_.add(variables_.fresh_name(), ir::extent_of(axis)));
   }
   Predicate inside = predicate;
   if (predicate.from_data) {

@@ -40,8 +40,9 @@ struct Location {
 Location locate(Kernel& kernel, ir::TensorId tensor, const ir::Coords& coords);
 
 /// Lowers the expressions of one stretch of straight-line code. Coordinates become addresses, branches become
-/// selections over predicated loads, and loads of neighbouring elements join into vectors. In a lowered expression
-/// a load's number is an index into `accesses`, and a negative result stands for the total of a loop.
+/// selections over predicated loads, and loads of neighbouring elements join into vectors. In a lowered
+/// expression a load's number is an index into `accesses`, and a negative result stands for the total of a
+/// loop.
 class Scope {
  public:
   struct Vector {

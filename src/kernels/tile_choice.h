@@ -11,7 +11,8 @@ constexpr double kRegistersInUnit = 65536;
 
 template <typename Tile>
 std::vector<Tile> cheapest_first(std::vector<std::pair<double, Tile>> priced) {
-  std::stable_sort(priced.begin(), priced.end(), [](const auto& left, const auto& right) { return left.first < right.first; });
+  std::stable_sort(priced.begin(), priced.end(),
+                   [](const auto& left, const auto& right) { return left.first < right.first; });
   std::vector<Tile> tiles;
   tiles.reserve(priced.size());
   for (auto& [cycles, tile] : priced) tiles.push_back(std::move(tile));

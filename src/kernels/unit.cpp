@@ -13,7 +13,7 @@ using Step = FragmentLayout::Step;
 int log2_of(int power) { return std::countr_zero(static_cast<unsigned>(power)); }
 
 /// Adds the bits that count `count` entries, `stride` apart along `side`.
-void add_bits(std::vector<Step>& bits, int Step::*side, int count, int stride) {
+void add_bits(std::vector<Step>& bits, int Step::* side, int count, int stride) {
   for (int step = 1; step < count; step *= 2) {
     bits.emplace_back();
     bits.back().*side = step * stride;
@@ -23,15 +23,16 @@ void add_bits(std::vector<Step>& bits, int Step::*side, int count, int stride) {
 /// Each bit moves along one side by a power of two, and no two lanes hold the same sum.
 bool is_regular(const MatrixUnit& unit) {
   const auto regular = [](const Step& step) {
-    return (step.row == 0 || step.column == 0) && std::popcount(static_cast<unsigned>(step.row + step.column)) <= 1;
+    return (step.row == 0 || step.column == 0) &&
+           std::popcount(static_cast<unsigned>(step.row + step.column)) <= 1;
   };
   for (const FragmentLayout* layout : {&unit.a, &unit.b, &unit.c}) {
     if (!std::all_of(layout->lane_bits.begin(), layout->lane_bits.end(), regular)) return false;
     if (!std::all_of(layout->element_bits.begin(), layout->element_bits.end(), regular)) return false;
   }
   const int per_word = 4 / size_of(unit.operand);
-  return elements_of(unit.c) << unit.c.lane_bits.size() == unit.m * unit.n && elements_of(unit.a) % per_word == 0 &&
-         elements_of(unit.b) % per_word == 0;
+  return elements_of(unit.c) << unit.c.lane_bits.size() == unit.m * unit.n &&
+         elements_of(unit.a) % per_word == 0 && elements_of(unit.b) % per_word == 0;
 }
 
 }  // namespace
@@ -56,7 +57,8 @@ std::optional<Unit> matrix_unit(DType operand, const Target& target) {
 Unit plain_unit(DType operand, int row_lanes, int column_lanes, const Target& target) {
   constexpr int kColumnsInLane = 4;
   Unit unit;
-  const bool dot = operand == DType::Int8 && target.capabilities.integer_dot_product && !target.simple_kernels;
+  const bool dot =
+      operand == DType::Int8 && target.capabilities.integer_dot_product && !target.simple_kernels;
   unit.kind = dot ? Unit::Kind::Dot : Unit::Kind::Scalar;
   unit.operand = dot ? operand : std::max(ir::register_type(operand), DType::Int32);
   unit.m = row_lanes;
@@ -91,9 +93,10 @@ void define_unit(Kernel& kernel, const Unit& unit) {
   if (unit.is_matrix()) kernel.define("SUBGROUP_SIZE", unit.lanes());
 }
 
-Ordering::Ordering(const FragmentLayout& layout, int Step::*side, int size, int units, int run) {
+Ordering::Ordering(const FragmentLayout& layout, int Step::* side, int size, int units, int run) {
   const auto in_lanes = [&](int bit) {
-    return std::any_of(layout.lane_bits.begin(), layout.lane_bits.end(), [&](const Step& step) { return step.*side == 1 << bit; });
+    return std::any_of(layout.lane_bits.begin(), layout.lane_bits.end(),
+                       [&](const Step& step) { return step.*side == 1 << bit; });
   };
   // From the lowest weight up: a run within the lane, the lanes, and the rest of what the lane holds.
   std::array<std::vector<int>, 3> groups;
@@ -114,22 +117,26 @@ std::int64_t Ordering::operator()(int slot) const {
   return place;
 }
 
-ir::Index place_of(const FragmentLayout& layout, int Step::*side, const Ordering& ordering, const ir::Index& lane,
-                   int element, int first) {
+ir::Index place_of(const FragmentLayout& layout, int Step::* side, const Ordering& ordering,
+                   const ir::Index& lane, int element, int first) {
   int slot = first;
-  for (std::size_t bit = 0; bit < layout.element_bits.size(); ++bit) slot += (element >> bit & 1) * (layout.element_bits[bit].*side);
+  for (std::size_t bit = 0; bit < layout.element_bits.size(); ++bit)
+    slot += (element >> bit & 1) * (layout.element_bits[bit].*side);
   ir::Index place = ordering(slot);
   // Lane bits whose weights double one after another are one field of the lane's number.
   for (std::size_t bit = 0, width = 1; bit < layout.lane_bits.size(); bit += std::exchange(width, 1)) {
     const std::int64_t weight = ordering(layout.lane_bits[bit].*side);
-    while (bit + width < layout.lane_bits.size() && ordering(layout.lane_bits[bit + width].*side) == weight << width) ++width;
+    while (bit + width < layout.lane_bits.size() &&
+           ordering(layout.lane_bits[bit + width].*side) == weight << width)
+      ++width;
     if (weight != 0) place = place + lane / (1 << bit) % (1 << width) * weight;
   }
   return place;
 }
 
-int held_along(const FragmentLayout& layout, int Step::*side) {
-  return 1 << std::count_if(layout.element_bits.begin(), layout.element_bits.end(), [&](const Step& step) { return step.*side != 0; });
+int held_along(const FragmentLayout& layout, int Step::* side) {
+  return 1 << std::count_if(layout.element_bits.begin(), layout.element_bits.end(),
+                            [&](const Step& step) { return step.*side != 0; });
 }
 
 void assign_fragments(Block& block, const Unit& unit, const FragmentLayout& layout, int units,

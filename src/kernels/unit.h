@@ -4,9 +4,9 @@
 
 namespace pumice::kernels {
 
-/// The smallest matrix product that a team of invocations does together, C[m, n] += A[m, k] * B[k, n], and which
-/// entries each lane holds. Kernels fill the operands and read the sums in registers, entry by entry, so they are
-/// the same for matrix hardware and for plain arithmetic. The GLSL side is unit.glsl.
+/// The smallest matrix product that a team of invocations does together, C[m, n] += A[m, k] * B[k, n], and
+/// which entries each lane holds. Kernels fill the operands and read the sums in registers, entry by entry,
+/// so they are the same for matrix hardware and for plain arithmetic. The GLSL side is unit.glsl.
 struct Unit : MatrixUnit {
   enum class Kind : std::uint8_t {
     Scalar,       ///< Multiply-adds.
@@ -33,13 +33,14 @@ Unit plain_unit(DType operand, int row_lanes, int column_lanes, const Target& ta
 void define_unit(Kernel& kernel, const Unit& unit);
 
 /// A renumbering of the rows or columns of several units side by side. A product's depth may be summed in any
-/// order, and its columns computed in any, so they are renumbered to give each lane a run that is contiguous in memory.
+/// order, and its columns computed in any, so they are renumbered to give each lane a run that is contiguous
+/// in memory.
 class Ordering {
  public:
   /// The identity.
   Ordering() = default;
   /// For `units` units of `size` entries, of which a lane holds those that `layout` says along `side`.
-  Ordering(const FragmentLayout& layout, int FragmentLayout::Step::*side, int size, int units, int run);
+  Ordering(const FragmentLayout& layout, int FragmentLayout::Step::* side, int size, int units, int run);
 
   std::int64_t operator()(int slot) const;
 
@@ -48,7 +49,7 @@ class Ordering {
 };
 
 /// The row or column of a lane's element. `first` is the slot at which the unit starts.
-ir::Index place_of(const FragmentLayout& layout, int FragmentLayout::Step::*side, const Ordering& ordering,
+ir::Index place_of(const FragmentLayout& layout, int FragmentLayout::Step::* side, const Ordering& ordering,
                    const ir::Index& lane, int element, int first = 0);
 
 inline constexpr auto kRow = &FragmentLayout::Step::row;
@@ -56,7 +57,7 @@ inline constexpr auto kColumn = &FragmentLayout::Step::column;
 
 inline int elements_of(const FragmentLayout& layout) { return 1 << layout.element_bits.size(); }
 /// How many different rows or columns a lane holds.
-int held_along(const FragmentLayout& layout, int FragmentLayout::Step::*side);
+int held_along(const FragmentLayout& layout, int FragmentLayout::Step::* side);
 
 /// An entry of an operand, and when its coordinates are in range.
 struct Entry {

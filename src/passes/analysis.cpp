@@ -17,14 +17,17 @@ bool mentions_symbols(const ir::Index& index) {
 }
 
 bool mentions_symbols(const ir::Coords& coords) {
-  return std::any_of(coords.begin(), coords.end(), [](const ir::Index& index) { return mentions_symbols(index); });
+  return std::any_of(coords.begin(), coords.end(),
+                     [](const ir::Index& index) { return mentions_symbols(index); });
 }
 
 bool is_static(const ir::Graph& graph, const ir::Node& node) {
   bool symbolic = mentions_symbols(node.axes) || std::holds_alternative<ir::Custom>(node.primitive);
   ir::for_each_node(node, [&](const ir::Expr& expr) { symbolic |= mentions_symbols(expr->indices); });
-  for (const ir::Store& store : node.stores) symbolic |= mentions_symbols(store.coords) || mentions_symbols(graph[store.tensor].sizes);
-  if (const auto* product = std::get_if<ir::Product>(&node.primitive)) symbolic |= mentions_symbols(product->depth);
+  for (const ir::Store& store : node.stores)
+    symbolic |= mentions_symbols(store.coords) || mentions_symbols(graph[store.tensor].sizes);
+  if (const auto* product = std::get_if<ir::Product>(&node.primitive))
+    symbolic |= mentions_symbols(product->depth);
   if (const auto* attention = std::get_if<ir::Attention>(&node.primitive)) {
     symbolic |= mentions_symbols({attention->key_axis, attention->depth_axis});
   }
@@ -35,22 +38,27 @@ bool is_static(const ir::Graph& graph, const ir::Node& node) {
 
 Usage::Usage(const ir::Graph& graph) : readers(graph), writers(graph) {
   for (std::size_t position = 0; position < graph.nodes.size(); ++position) {
-    for (const ir::TensorId tensor : ir::tensors_read(graph.nodes[position])) readers[tensor].push_back(position);
-    for (const ir::TensorId tensor : ir::tensors_written(graph.nodes[position])) writers[tensor].push_back(position);
+    for (const ir::TensorId tensor : ir::tensors_read(graph.nodes[position]))
+      readers[tensor].push_back(position);
+    for (const ir::TensorId tensor : ir::tensors_written(graph.nodes[position]))
+      writers[tensor].push_back(position);
   }
 }
 
 void Hazards::note(const ir::Node& node, std::size_t position) {
   const auto at = static_cast<std::ptrdiff_t>(position);
-  for (const ir::TensorId tensor : ir::tensors_read(node)) last_read_[tensor] = std::max(last_read_[tensor], at);
-  for (const ir::TensorId tensor : ir::tensors_written(node)) last_write_[tensor] = std::max(last_write_[tensor], at);
+  for (const ir::TensorId tensor : ir::tensors_read(node))
+    last_read_[tensor] = std::max(last_read_[tensor], at);
+  for (const ir::TensorId tensor : ir::tensors_written(node))
+    last_write_[tensor] = std::max(last_write_[tensor], at);
 }
 
 bool Hazards::commutes_since(const ir::Node& node, std::size_t position) const {
   const auto at = static_cast<std::ptrdiff_t>(position);
   const std::vector<ir::TensorId> reads = ir::tensors_read(node);
   const std::vector<ir::TensorId> writes = ir::tensors_written(node);
-  return std::all_of(reads.begin(), reads.end(), [&](ir::TensorId tensor) { return last_write_[tensor] <= at; }) &&
+  return std::all_of(reads.begin(), reads.end(),
+                     [&](ir::TensorId tensor) { return last_write_[tensor] <= at; }) &&
          std::all_of(writes.begin(), writes.end(), [&](ir::TensorId tensor) {
            return last_read_[tensor] <= at && (last_write_[tensor] <= at || graph_[tensor].in_parts);
          });
@@ -60,21 +68,26 @@ bool is_free(const ir::TensorInfo& tensor) {
   return tensor.role == ir::Role::Intermediate && !tensor.pinned && !tensor.destination;
 }
 
-bool is_constant(const ir::TensorInfo& tensor) { return tensor.role == ir::Role::Constant || tensor.role == ir::Role::Folded; }
+bool is_constant(const ir::TensorInfo& tensor) {
+  return tensor.role == ir::Role::Constant || tensor.role == ir::Role::Folded;
+}
 
 bool runs_at_load(const ir::Graph& graph, const ir::Node& node) {
   return !node.stores.empty() && graph[node.stores[0].tensor].role == ir::Role::Folded;
 }
 
 bool is_heavy(const ir::Node& node) {
-  return std::holds_alternative<ir::Product>(node.primitive) || std::holds_alternative<ir::Attention>(node.primitive);
+  return std::holds_alternative<ir::Product>(node.primitive) ||
+         std::holds_alternative<ir::Attention>(node.primitive);
 }
 
 bool is_inlinable(const ir::Graph& graph, const Usage& usage, std::size_t position) {
   const ir::Node& node = graph.nodes[position];
   if (!ir::is_definition(node)) return false;
   const ir::TensorId tensor = node.stores[0].tensor;
-  if (!(is_free(graph[tensor]) || graph[tensor].role == ir::Role::Folded) || usage.writers[tensor].size() != 1) return false;
+  if (!(is_free(graph[tensor]) || graph[tensor].role == ir::Role::Folded) ||
+      usage.writers[tensor].size() != 1)
+    return false;
   const std::vector<ir::TensorId> reads = ir::tensors_read(node);
   return std::all_of(reads.begin(), reads.end(), [&](ir::TensorId read) {
     return usage.writers[read].empty() || usage.writers[read].back() < position;
@@ -92,12 +105,14 @@ bool is_fixed(const ir::Graph& graph, const ir::Expr& expr) {
 
 PerTensor<bool> find_fixed_tensors(const ir::Graph& graph) {
   PerTensor<bool> fixed(graph);
-  for (ir::TensorId id = 0; id < std::ssize(graph.tensors); ++id) fixed[id] = is_constant(graph[id]) || is_free(graph[id]);
+  for (ir::TensorId id = 0; id < std::ssize(graph.tensors); ++id)
+    fixed[id] = is_constant(graph[id]) || is_free(graph[id]);
   // A free tensor's writers all come before its readers.
   for (const ir::Node& node : graph.nodes) {
     const std::vector<ir::TensorId> reads = ir::tensors_read(node);
     const std::vector<ir::TensorId> writes = ir::tensors_written(node);
-    const bool from_constants = std::all_of(reads.begin(), reads.end(), [&](ir::TensorId tensor) { return fixed[tensor]; });
+    const bool from_constants =
+        std::all_of(reads.begin(), reads.end(), [&](ir::TensorId tensor) { return fixed[tensor]; });
     if (from_constants && writes.size() == 1 && is_static(graph, node)) continue;
     for (const ir::TensorId tensor : writes) fixed[tensor] = false;
   }
@@ -139,7 +154,8 @@ bool fits_one_kernel(const ir::Graph& graph, const ir::Node& node, const Target&
   for (const auto& tensors : {ir::tensors_read(node), ir::tensors_written(node)}) {
     for (const ir::TensorId tensor : tensors) {
       const ir::TensorInfo& info = graph[tensor];
-      const std::int64_t most = std::min(ir::product(info.sizes).range().high, 4 * element_count(graph, tensor));
+      const std::int64_t most =
+          std::min(ir::product(info.sizes).range().high, 4 * element_count(graph, tensor));
       buffers += most * size_of(info.dtype) / kernels::piece_bytes(target.capabilities) + 1;
       images += info.layout && info.layout->storage != ir::Storage::Buffer ? 1 : 0;
     }
@@ -168,12 +184,15 @@ void redirect_loads(const ir::Graph& graph, ir::Node& node, ir::TensorId from, i
 
 ir::Node make_copy(const ir::Graph& graph, ir::TensorId from, ir::TensorId to, std::vector<int> sources) {
   const ir::Tensor destination = graph.handle(to);
-  return ir::make_definition(destination, graph.handle(from)(ir::axes_for(destination.sizes)), std::move(sources));
+  return ir::make_definition(destination, graph.handle(from)(ir::axes_for(destination.sizes)),
+                             std::move(sources));
 }
 
 void add_load_steps(ir::Graph& graph, std::vector<ir::Node> steps) {
-  const auto last = std::find_if(graph.nodes.rbegin(), graph.nodes.rend(), [&](const ir::Node& node) { return runs_at_load(graph, node); });
-  graph.nodes.insert(last.base(), std::make_move_iterator(steps.begin()), std::make_move_iterator(steps.end()));
+  const auto last = std::find_if(graph.nodes.rbegin(), graph.nodes.rend(),
+                                 [&](const ir::Node& node) { return runs_at_load(graph, node); });
+  graph.nodes.insert(last.base(), std::make_move_iterator(steps.begin()),
+                     std::make_move_iterator(steps.end()));
 }
 
 void add_sources(ir::Node& node, const ir::Node& absorbed) {
@@ -182,7 +201,8 @@ void add_sources(ir::Node& node, const ir::Node& absorbed) {
   node.sources.insert(node.sources.end(), absorbed.sources.begin(), absorbed.sources.end());
   std::sort(node.sources.begin(), node.sources.end());
   node.sources.erase(std::unique(node.sources.begin(), node.sources.end()), node.sources.end());
-  if (node.sources.size() > kMostSources) node.sources.erase(node.sources.begin(), node.sources.end() - kMostSources);
+  if (node.sources.size() > kMostSources)
+    node.sources.erase(node.sources.begin(), node.sources.end() - kMostSources);
 }
 
 void clear(ir::Node& node) { node = {}; }

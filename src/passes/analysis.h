@@ -9,15 +9,18 @@ namespace pumice::passes {
 template <typename Value>
 class PerTensor {
  public:
-  explicit PerTensor(const ir::Graph& graph, const Value& initial = {}) : entries_(graph.tensors.size(), {initial}), initial_(initial) {}
+  explicit PerTensor(const ir::Graph& graph, const Value& initial = {})
+      : entries_(graph.tensors.size(), {initial}), initial_(initial) {}
 
   /// Tensors added since have the initial value.
   Value& operator[](ir::TensorId id) {
-    if (static_cast<std::size_t>(id) >= entries_.size()) entries_.resize(static_cast<std::size_t>(id) + 1, {initial_});
+    if (static_cast<std::size_t>(id) >= entries_.size())
+      entries_.resize(static_cast<std::size_t>(id) + 1, {initial_});
     return entries_[static_cast<std::size_t>(id)].value;
   }
   const Value& operator[](ir::TensorId id) const {
-    return static_cast<std::size_t>(id) < entries_.size() ? entries_[static_cast<std::size_t>(id)].value : initial_;
+    return static_cast<std::size_t>(id) < entries_.size() ? entries_[static_cast<std::size_t>(id)].value
+                                                          : initial_;
   }
 
  private:
@@ -42,7 +45,8 @@ class Hazards {
   explicit Hazards(const ir::Graph& graph) : graph_(graph), last_read_(graph, -1), last_write_(graph, -1) {}
 
   void note(const ir::Node& node, std::size_t position);
-  /// Whether `node` is independent of every node after `position`, so that it can cross them in either direction.
+  /// Whether `node` is independent of every node after `position`, so that it can cross them in either
+  /// direction.
   bool commutes_since(const ir::Node& node, std::size_t position) const;
 
  private:

@@ -23,7 +23,8 @@ std::optional<Cut> find_cut(const ir::Coords& indices, const std::set<int>& cutt
         const ir::Index stride = ir::exact_quotient(term, ir::to_index(factor).terms().front()).value_or(0);
         if (stride.varies() || stride.range().low <= 0 || !(division.right % stride).is(0)) continue;
         const ir::Index low = division.right / stride;
-        if (!low.is(1) && !low.varies() && (factor->left % low).is(0) && !ir::identical(factor->left, low)) cut = {factor->id, low};
+        if (!low.is(1) && !low.varies() && (factor->left % low).is(0) && !ir::identical(factor->left, low))
+          cut = {factor->id, low};
       }
     }
   };
@@ -56,7 +57,9 @@ Refinement refine_axes(ir::Graph& graph, const ir::Coords& axes, const ir::Coord
     const std::optional<Cut> cut = find_cut(to_digits(indices), cuttable);
     if (!cut) break;
     for (ir::Coords& parts : refinement.digits) {
-      const auto found = std::find_if(parts.begin(), parts.end(), [&](const ir::Index& digit) { return ir::contains({cut->axis}, digit); });
+      const auto found = std::find_if(parts.begin(), parts.end(), [&](const ir::Index& digit) {
+        return ir::contains({cut->axis}, digit);
+      });
       if (found == parts.end()) continue;
       const ir::Coords halves = graph.fresh_axes({ir::extent_of(*found) / cut->low_extent, cut->low_extent});
       *found = halves[1];
@@ -66,8 +69,8 @@ Refinement refine_axes(ir::Graph& graph, const ir::Coords& axes, const ir::Coord
   return refinement;
 }
 
-std::optional<ir::Coords> invert(ir::Graph& graph, const ir::Coords& axes, const ir::Coords& coords, const ir::Sizes& sizes,
-                                 const ir::Coords& target) {
+std::optional<ir::Coords> invert(ir::Graph& graph, const ir::Coords& axes, const ir::Coords& coords,
+                                 const ir::Sizes& sizes, const ir::Coords& target) {
   if (ir::identical(coords, axes) && ir::identical(ir::extents_of(axes), sizes)) return target;
   if (!ir::identical(ir::length_of(axes), ir::product(sizes))) return std::nullopt;
   const ir::Index position = ir::flatten(coords, sizes);

@@ -17,9 +17,9 @@ struct Refinement {
 /// Cuts axes where `indices` divide them by a factor of their extent. Other divisions stay.
 Refinement refine_axes(ir::Graph& graph, const ir::Coords& axes, const ir::Coords& indices);
 
-/// If `coords`, as a function of `axes`, reaches each element of a tensor of `sizes` exactly once: the values of the
-/// axes that reach the element at `target`.
-std::optional<ir::Coords> invert(ir::Graph& graph, const ir::Coords& axes, const ir::Coords& coords, const ir::Sizes& sizes,
-                                 const ir::Coords& target);
+/// If `coords`, as a function of `axes`, reaches each element of a tensor of `sizes` exactly once: the values
+/// of the axes that reach the element at `target`.
+std::optional<ir::Coords> invert(ir::Graph& graph, const ir::Coords& axes, const ir::Coords& coords,
+                                 const ir::Sizes& sizes, const ir::Coords& target);
 
 }  // namespace pumice::passes

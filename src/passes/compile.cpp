@@ -29,11 +29,14 @@ void find_bounds(ir::Graph& graph) {
   const Usage usage(graph);
   for (ir::TensorId id = 0; id < std::ssize(graph.tensors); ++id) {
     ir::TensorInfo& tensor = graph[id];
-    if (tensor.role == ir::Role::Intermediate && usage.readers[id].empty() && usage.writers[id].empty()) continue;
+    if (tensor.role == ir::Role::Intermediate && usage.readers[id].empty() && usage.writers[id].empty())
+      continue;
     tensor.bounds.clear();
     for (const ir::Index& size : tensor.sizes) tensor.bounds.emplace_back(graph.symbols.bound(size));
-    if (const std::int64_t count = tensor.layout->element_count(tensor.bounds).constant_term(); count > ir::kMaxElements) {
-      fail(ErrorKind::Unsupported, "a tensor of up to {} elements is above the limit of {}", count, ir::kMaxElements);
+    if (const std::int64_t count = tensor.layout->element_count(tensor.bounds).constant_term();
+        count > ir::kMaxElements) {
+      fail(ErrorKind::Unsupported, "a tensor of up to {} elements is above the limit of {}", count,
+           ir::kMaxElements);
     }
   }
 }
@@ -43,10 +46,12 @@ std::vector<Dispatch> generate_all(const ir::Graph& graph, const Target& target)
   std::vector<Dispatch> dispatches(graph.nodes.size());
   std::atomic<std::size_t> next = 0;
   const auto work = [&] {
-    for (std::size_t i = next++; i < dispatches.size(); i = next++) dispatches[i] = kernels::generate(graph, graph.nodes[i], target);
+    for (std::size_t i = next++; i < dispatches.size(); i = next++)
+      dispatches[i] = kernels::generate(graph, graph.nodes[i], target);
   };
   std::vector<std::future<void>> workers;
-  const std::size_t threads = std::min<std::size_t>(std::thread::hardware_concurrency(), dispatches.size() / kNodesWorthAThread);
+  const std::size_t threads =
+      std::min<std::size_t>(std::thread::hardware_concurrency(), dispatches.size() / kNodesWorthAThread);
   while (workers.size() + 1 < threads) workers.push_back(std::async(std::launch::async, work));
   work();
   for (std::future<void>& worker : workers) worker.get();

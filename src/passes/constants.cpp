@@ -13,11 +13,16 @@ void pad_depth(ir::Graph& graph, ir::Product& product) {
   if (product.depth.size() < 2) return;
   const ir::Index channel = product.depth.back();
   const ir::Index channels = ir::extent_of(channel);
-  if (!channels.is_constant() || channels.is(1) || ir::identical(channels, ir::length_of(product.depth))) return;
-  const int vector = std::min(kernels::kVectorBytes / size_of(product.operand), kernels::ceil_power_of_two(channels.constant_term()));
+  if (!channels.is_constant() || channels.is(1) || ir::identical(channels, ir::length_of(product.depth)))
+    return;
+  const int vector = std::min(kernels::kVectorBytes / size_of(product.operand),
+                              kernels::ceil_power_of_two(channels.constant_term()));
   if (ir::divisible(channels, std::min(vector, 8))) return;
-  const ir::Index padded = graph.fresh_axes({ir::ceil_div(channels, std::min(vector, 8)) * std::min(vector, 8)})[0];
-  const auto pad = [&](ir::Expr& operand) { operand = ir::branch(padded < channels, ir::substitute(operand, {channel}, {padded}), 0); };
+  const ir::Index padded =
+      graph.fresh_axes({ir::ceil_div(channels, std::min(vector, 8)) * std::min(vector, 8)})[0];
+  const auto pad = [&](ir::Expr& operand) {
+    operand = ir::branch(padded < channels, ir::substitute(operand, {channel}, {padded}), 0);
+  };
   pad(product.a);
   for (ir::Expr& operand : product.b) pad(operand);
   product.depth.back() = padded;
@@ -25,7 +30,8 @@ void pad_depth(ir::Graph& graph, ir::Product& product) {
 
 class WeightPacker {
  public:
-  WeightPacker(ir::Graph& graph, const Target& target) : graph_(graph), target_(target), replacements_(graph) {}
+  WeightPacker(ir::Graph& graph, const Target& target)
+      : graph_(graph), target_(target), replacements_(graph) {}
 
   void run() {
     for (ir::Node& node : graph_.nodes) {
@@ -48,7 +54,9 @@ class WeightPacker {
 
  private:
   static bool is_static(const ir::Node& node) {
-    return ir::length_of(ir::joined({ir::product_axes(node).columns, std::get<ir::Product>(node.primitive).depth})).is_constant();
+    return ir::length_of(
+               ir::joined({ir::product_axes(node).columns, std::get<ir::Product>(node.primitive).depth}))
+        .is_constant();
   }
 
   ir::Expr pack(const ir::Node& node, const ir::Expr& operand) {
@@ -58,22 +66,29 @@ class WeightPacker {
     const DType narrowest = size_of(stored) < size_of(product.operand) ? stored : product.operand;
     if (is_floating(stored) && is_floating(product.operand)) {
       const bool bare = ir::identical(operand, load);
-      return bare && relayout(node, load, narrowest) ? operand : fold(node, operand, bare ? narrowest : product.operand);
+      return bare && relayout(node, load, narrowest)
+                 ? operand
+                 : fold(node, operand, bare ? narrowest : product.operand);
     }
     // Quantised weights stay as narrow as they are, and the kernel unpacks and scales them.
-    if (relayout(node, load, stored) || points_of(graph_, load) > 3 * element_count(graph_, load->tensor()) / 2 + kPaddingAllowance) return operand;
+    if (relayout(node, load, stored) ||
+        points_of(graph_, load) > 3 * element_count(graph_, load->tensor()) / 2 + kPaddingAllowance)
+      return operand;
     if (product.operand == DType::Int8) return fold(node, operand, DType::Int8);
     if (operand->op == ir::Op::Branch) return operand;
     const ir::Expr packed = fold(node, load, stored);
     ir::Rewriter rewriter;
-    rewriter.before = [&](const ir::Expr& part) { return ir::identical(part, load) ? std::optional(packed) : std::nullopt; };
+    rewriter.before = [&](const ir::Expr& part) {
+      return ir::identical(part, load) ? std::optional(packed) : std::nullopt;
+    };
     return rewriter(operand);
   }
 
   /// Gives a matrix a blocked copy, if one of its dimensions follows the columns and the other the depth.
   bool relayout(const ir::Node& node, const ir::Expr& load, DType dtype) {
     const auto& product = std::get<ir::Product>(node.primitive);
-    if (load->indices.size() != 2 || ir::has_data(load->indices[0]) || ir::has_data(load->indices[1])) return false;
+    if (load->indices.size() != 2 || ir::has_data(load->indices[0]) || ir::has_data(load->indices[1]))
+      return false;
     const auto follows = [&](std::size_t dim, const ir::Index& axis) {
       const std::set<int> axes = ir::free_axes(load->indices[dim]);
       return axes.size() == 1 && ir::contains(axes, axis);
@@ -85,7 +100,8 @@ class WeightPacker {
     }
     const ir::TensorId source = load->tensor();
     if (replacements_[source]) return graph_[*replacements_[source]].layout->order[0] == column_dim;
-    const ir::Tensor copy = add_weight(graph_[source].sizes, dtype, {column_dim, 1 - column_dim}, product.operand);
+    const ir::Tensor copy =
+        add_weight(graph_[source].sizes, dtype, {column_dim, 1 - column_dim}, product.operand);
     steps_.push_back(make_copy(graph_, source, copy.id, node.sources));
     replacements_[source] = copy.id;
     return true;
@@ -98,7 +114,9 @@ class WeightPacker {
     const std::set<int> used = ir::free_axes(value);
     std::erase_if(batch, [&](const ir::Index& axis) { return !ir::contains(used, axis); });
     const std::array<ir::Coords, 3> groups = {batch, columns, product.depth};
-    const ir::Tensor packed = add_weight({ir::length_of(batch), ir::length_of(columns), ir::length_of(product.depth)}, dtype, {0, 1, 2}, product.operand);
+    const ir::Tensor packed =
+        add_weight({ir::length_of(batch), ir::length_of(columns), ir::length_of(product.depth)}, dtype,
+                   {0, 1, 2}, product.operand);
     const ir::Coords axes = ir::axes_for(packed.sizes);
     ir::Rewriter at_entry;
     ir::Coords coords;
@@ -139,7 +157,8 @@ void fold_constants(ir::Graph& graph) {
       if (fixed[store.tensor]) graph[store.tensor].role = ir::Role::Folded;
     }
   }
-  std::stable_partition(graph.nodes.begin(), graph.nodes.end(), [&](const ir::Node& node) { return runs_at_load(graph, node); });
+  std::stable_partition(graph.nodes.begin(), graph.nodes.end(),
+                        [&](const ir::Node& node) { return runs_at_load(graph, node); });
 }
 
 void pack_weights(ir::Graph& graph, const Target& target) {

@@ -14,13 +14,15 @@ constexpr std::int64_t kSmallOutputBytes = 16384;
 
 bool can_be_epilogue(const ir::Graph& graph, const ir::Node& node) {
   const auto* scatter = std::get_if<ir::Scatter>(&node.primitive);
-  if (scatter != nullptr ? scatter->ordered_axes > 0 : !std::holds_alternative<ir::Map>(node.primitive)) return false;
+  if (scatter != nullptr ? scatter->ordered_axes > 0 : !std::holds_alternative<ir::Map>(node.primitive))
+    return false;
   return node.stores.size() == 1 && !node.stores[0].value->has_reduce && !runs_at_load(graph, node) &&
          loads_of(node, node.stores[0].tensor).empty();
 }
 
 const ir::Store* store_to(const ir::Node& node, ir::TensorId tensor) {
-  const auto found = std::find_if(node.stores.begin(), node.stores.end(), [&](const ir::Store& store) { return store.tensor == tensor; });
+  const auto found = std::find_if(node.stores.begin(), node.stores.end(),
+                                  [&](const ir::Store& store) { return store.tensor == tensor; });
   return found == node.stores.end() ? nullptr : &*found;
 }
 
@@ -51,7 +53,8 @@ class EpilogueFuser {
     ir::Node& map = graph_.nodes[position];
     // The input that is ready last goes first, so that fusing makes no kernel wait longer.
     std::vector<ir::TensorId> inputs = ir::tensors_read(map);
-    std::stable_sort(inputs.begin(), inputs.end(), [&](ir::TensorId left, ir::TensorId right) { return depths_[left] > depths_[right]; });
+    std::stable_sort(inputs.begin(), inputs.end(),
+                     [&](ir::TensorId left, ir::TensorId right) { return depths_[left] > depths_[right]; });
     for (const ir::TensorId input : inputs) {
       if (depths_[input] == 0 || depths_[input] < depths_[inputs[0]]) break;
       const std::size_t source = producers_[input];
@@ -66,7 +69,8 @@ class EpilogueFuser {
     return position;
   }
 
-  std::optional<ir::Node> joined(const ir::Node& producer, const ir::Node& map, ir::TensorId input, std::size_t position) {
+  std::optional<ir::Node> joined(const ir::Node& producer, const ir::Node& map, ir::TensorId input,
+                                 std::size_t position) {
     const ir::Store* source = store_to(producer, input);
     const std::vector<ir::Expr> loads = loads_of(map, input);
     if (source == nullptr || !source->condition.empty() || !is_whole(input) || loads.size() != 1 ||
@@ -74,20 +78,25 @@ class EpilogueFuser {
       return std::nullopt;
     }
     ir::Store store = map.stores[0];
-    if (touches(producer, store.tensor) || (store_to(producer, store.tensor) != nullptr && !graph_[store.tensor].in_parts)) {
+    if (touches(producer, store.tensor) ||
+        (store_to(producer, store.tensor) != nullptr && !graph_[store.tensor].in_parts)) {
       return std::nullopt;
     }
-    const std::optional<ir::Coords> point = invert(graph_, map.axes, loads[0]->indices, graph_[input].sizes, source->coords);
+    const std::optional<ir::Coords> point =
+        invert(graph_, map.axes, loads[0]->indices, graph_[input].sizes, source->coords);
     if (!point) return std::nullopt;
 
     bool aligned = true;
     ir::Rewriter in_producer;
     in_producer.bind(map.axes, *point);
-    in_producer.before = [&](const ir::Expr& expr) { return ir::identical(expr, loads[0]) ? std::optional(source->value) : std::nullopt; };
+    in_producer.before = [&](const ir::Expr& expr) {
+      return ir::identical(expr, loads[0]) ? std::optional(source->value) : std::nullopt;
+    };
     in_producer.after = [&](const ir::Expr& expr) {
       const ir::Store* other = expr->op == ir::Op::Load ? store_to(producer, expr->tensor()) : nullptr;
       if (other == nullptr) return expr;
-      aligned &= other->condition.empty() && is_whole(other->tensor) && ir::identical(expr->indices, other->coords);
+      aligned &=
+          other->condition.empty() && is_whole(other->tensor) && ir::identical(expr->indices, other->coords);
       return other->value;
     };
     in_producer.apply(store);
@@ -111,8 +120,11 @@ class EpilogueFuser {
   bool is_well_placed(const ir::Node& producer, const ir::Store& store) const {
     const ir::TensorInfo& tensor = graph_[store.tensor];
     if (!store.condition.empty() && store.value->has_reduce) return false;
-    if (tensor.role != ir::Role::Output || element_count(graph_, store.tensor) * size_of(tensor.dtype) <= kSmallOutputBytes) return true;
-    if (!is_heavy(producer)) return !store.value->has_reduce || !kernels::shared_reductions(graph_, producer).empty();
+    if (tensor.role != ir::Role::Output ||
+        element_count(graph_, store.tensor) * size_of(tensor.dtype) <= kSmallOutputBytes)
+      return true;
+    if (!is_heavy(producer))
+      return !store.value->has_reduce || !kernels::shared_reductions(graph_, producer).empty();
     return kernels::stride_along(graph_, store.tensor, store.coords, producer.axes.back()) == 1;
   }
 
@@ -141,7 +153,8 @@ std::optional<std::pair<std::size_t, std::vector<Part>>> as_concatenation(const 
     while (rest->op == ir::Op::Branch && rest->arguments[0]->op == ir::Op::Test) {
       const ir::Condition test = rest->arguments[0]->condition();
       const ir::Index end = test.value + definition.axes[axis] + 1;
-      if (test.kind != ir::Condition::Kind::NonNegative || end.varies() || (end > start).decided() != true) break;
+      if (test.kind != ir::Condition::Kind::NonNegative || end.varies() || (end > start).decided() != true)
+        break;
       parts.push_back({std::exchange(start, end), end, rest->arguments[1]});
       rest = rest->arguments[2];
     }

@@ -27,7 +27,8 @@ bool is_custom(const ir::Node& node) { return std::holds_alternative<ir::Custom>
 std::int64_t input_bytes_read(const ir::Graph& graph, const ir::Node& node) {
   std::int64_t bytes = 0;
   for (const ir::TensorId tensor : ir::tensors_read(node)) {
-    if (graph[tensor].role == ir::Role::Input) bytes += element_count(graph, tensor) * size_of(graph[tensor].dtype);
+    if (graph[tensor].role == ir::Role::Input)
+      bytes += element_count(graph, tensor) * size_of(graph[tensor].dtype);
   }
   return bytes;
 }
@@ -41,30 +42,36 @@ bool is_view(const ir::Graph& graph, const ir::Node& definition) {
   });
   if (length > kLongestView || value->has_reduce) return false;
   if (!value->has_load) return true;
-  if (value->op == ir::Op::Cast && size_of(value->values) >= size_of(value->arguments[0]->values)) value = value->arguments[0];
+  if (value->op == ir::Op::Cast && size_of(value->values) >= size_of(value->arguments[0]->values))
+    value = value->arguments[0];
   return value->op == ir::Op::Load && graph[value->tensor()].role != ir::Role::Input &&
          std::none_of(value->indices.begin(), value->indices.end(), ir::has_data);
 }
 
-/// Whether keeping a constant's value would take more memory than what it is computed from, as dequantising does.
-bool expands(const ir::Graph& graph, const ir::Node& definition, const PerTensor<std::int64_t>& source_bytes) {
+/// Whether keeping a constant's value would take more memory than what it is computed from, as dequantising
+/// does.
+bool expands(const ir::Graph& graph, const ir::Node& definition,
+             const PerTensor<std::int64_t>& source_bytes) {
   const ir::TensorId tensor = definition.stores[0].tensor;
   constexpr std::int64_t kNegligibleBytes = 16384;
   return !definition.stores[0].value->has_reduce &&
-         element_count(graph, tensor) * size_of(graph[tensor].dtype) > source_bytes[tensor] * 3 / 2 + kNegligibleBytes;
+         element_count(graph, tensor) * size_of(graph[tensor].dtype) >
+             source_bytes[tensor] * 3 / 2 + kNegligibleBytes;
 }
 
 /// For each constant map, the bytes of the stored tensors that it comes from.
 PerTensor<std::int64_t> find_source_bytes(const ir::Graph& graph) {
   PerTensor<std::int64_t> bytes(graph);
-  for (ir::TensorId id = 0; id < std::ssize(graph.tensors); ++id) bytes[id] = element_count(graph, id) * size_of(graph[id].dtype);
+  for (ir::TensorId id = 0; id < std::ssize(graph.tensors); ++id)
+    bytes[id] = element_count(graph, id) * size_of(graph[id].dtype);
   for (const ir::Node& node : graph.nodes) {
     if (!ir::is_definition(node)) continue;
     std::int64_t sum = 0;
     bool from_integers = false;
     for (const ir::TensorId read : ir::tensors_read(node)) {
       sum += bytes[read];
-      from_integers |= !is_floating(graph[read].dtype) || bytes[read] < element_count(graph, read) * size_of(graph[read].dtype);
+      from_integers |= !is_floating(graph[read].dtype) ||
+                       bytes[read] < element_count(graph, read) * size_of(graph[read].dtype);
     }
     if (from_integers) bytes[node.stores[0].tensor] = std::min(bytes[node.stores[0].tensor], sum);
   }
@@ -91,7 +98,8 @@ std::vector<ir::Expr> reductions_in(const ir::Node& node) {
   return found;
 }
 
-/// Whether all reductions of the fused node run over the same rows, with none computed more often than before.
+/// Whether all reductions of the fused node run over the same rows, with none computed more often than
+/// before.
 bool forms_rows(const ir::Graph& graph, const ir::Node& fused, const ir::Node& definition) {
   const std::vector<ir::Expr> reductions = reductions_in(fused);
   if (reductions.empty()) return true;
@@ -111,13 +119,19 @@ bool forms_rows(const ir::Graph& graph, const ir::Node& fused, const ir::Node& d
 class SingleUseInliner {
  public:
   SingleUseInliner(ir::Graph& graph, const Target& target)
-      : graph_(graph), target_(target), usage_(graph), fixed_(find_fixed_tensors(graph)),
-        source_bytes_(find_source_bytes(graph)), after_reduction_(graph, kLongestNormTail + 1), hosts_(graph.nodes.size()) {
+      : graph_(graph),
+        target_(target),
+        usage_(graph),
+        fixed_(find_fixed_tensors(graph)),
+        source_bytes_(find_source_bytes(graph)),
+        after_reduction_(graph, kLongestNormTail + 1),
+        hosts_(graph.nodes.size()) {
     std::iota(hosts_.begin(), hosts_.end(), 0);
     for (const ir::Node& node : graph.nodes) {
       if (!ir::is_definition(node)) continue;
       int distance = node.stores[0].value->has_reduce ? 0 : kLongestNormTail + 1;
-      for (const ir::TensorId read : ir::tensors_read(node)) distance = std::min(distance, after_reduction_[read] + 1);
+      for (const ir::TensorId read : ir::tensors_read(node))
+        distance = std::min(distance, after_reduction_[read] + 1);
       after_reduction_[node.stores[0].tensor] = distance;
     }
   }
@@ -128,7 +142,8 @@ class SingleUseInliner {
       if (!is_inlinable(graph_, usage_, position)) continue;
       ir::Node& definition = graph_.nodes[position];
       std::set<std::size_t> readers;
-      for (const std::size_t reader : usage_.readers[definition.stores[0].tensor]) readers.insert(hosts_[reader]);
+      for (const std::size_t reader : usage_.readers[definition.stores[0].tensor])
+        readers.insert(hosts_[reader]);
       if (readers.size() != 1) continue;
       ir::Node& reader = graph_.nodes[*readers.begin()];
       if (is_custom(reader) || !is_profitable(definition, reader)) continue;
@@ -160,7 +175,8 @@ class SingleUseInliner {
     const bool broadcast = kernels::count_points(graph_, reader.axes) > evaluations;
     const std::int64_t input_bytes = input_bytes_read(graph_, definition);
     if (input_bytes > 0 && input_bytes <= kSmallInputBytes) return true;
-    if (input_bytes == 0 && after_reduction_[tensor] <= kLongestNormTail && evaluations <= kMostPassesOverRow * count) {
+    if (input_bytes == 0 && after_reduction_[tensor] <= kLongestNormTail &&
+        evaluations <= kMostPassesOverRow * count) {
       return !narrows(definition);
     }
     return !broadcast && evaluations <= count && !narrows(definition);
@@ -170,7 +186,8 @@ class SingleUseInliner {
   bool narrows(const ir::Node& definition) const {
     const ir::Expr load = kernels::main_load(graph_, definition.stores[0].value);
     const DType dtype = graph_[definition.stores[0].tensor].dtype;
-    return !load.empty() && (dtype == DType::Int8 || dtype == DType::UInt8) && size_of(graph_[load->tensor()].dtype) > 1;
+    return !load.empty() && (dtype == DType::Int8 || dtype == DType::UInt8) &&
+           size_of(graph_[load->tensor()].dtype) > 1;
   }
 
   ir::Graph& graph_;
@@ -201,7 +218,9 @@ double work_of(const ir::Expr& value) {
 /// How often a kernel loads a tensor. Operands are loaded again for each tile that they take part in.
 double count_evaluations(const ir::Graph& graph, const ir::Node& reader, ir::TensorId tensor) {
   constexpr double kTypicalTile = 32;
-  const auto points = [&](const ir::Coords& axes) { return static_cast<double>(kernels::count_points(graph, axes)); };
+  const auto points = [&](const ir::Coords& axes) {
+    return static_cast<double>(kernels::count_points(graph, axes));
+  };
   const auto tiles = [&](const ir::Coords& axes) { return std::max(1.0, points(axes) / kTypicalTile); };
   double evaluations = 0;
   const auto add = [&](const ir::Expr& expr, double times, bool reduced = false) {
@@ -218,7 +237,8 @@ double count_evaluations(const ir::Graph& graph, const ir::Node& reader, ir::Ten
   if (const auto* product = std::get_if<ir::Product>(&reader.primitive)) {
     const auto [batch, rows, columns] = ir::product_axes(reader);
     add(product->a, points(batch) * points(product->depth) * points(rows) * tiles(columns));
-    for (const ir::Expr& b : product->b) add(b, points(batch) * points(product->depth) * points(columns) * tiles(rows));
+    for (const ir::Expr& b : product->b)
+      add(b, points(batch) * points(product->depth) * points(columns) * tiles(rows));
   } else if (const auto* attention = std::get_if<ir::Attention>(&reader.primitive)) {
     const ir::Coords rows = ir::slice(reader.axes, 0, reader.axes.size() - 1);
     add(attention->query, points(rows) * points({attention->depth_axis}));
@@ -237,7 +257,8 @@ void stage_inputs(ir::Graph& graph) {
   for (ir::TensorId input = 0, count = static_cast<int>(graph.tensors.size()); input < count; ++input) {
     if (graph[input].role != ir::Role::Input || usage.readers[input].empty()) continue;
     const ir::TensorId staged = graph.add_intermediate(graph[input].sizes, graph[input].dtype).id;
-    for (const std::size_t reader : usage.readers[input]) redirect_loads(graph, graph.nodes[reader], input, staged);
+    for (const std::size_t reader : usage.readers[input])
+      redirect_loads(graph, graph.nodes[reader], input, staged);
     copies.push_back(make_copy(graph, input, staged));
   }
   graph.nodes.insert(graph.nodes.begin(), copies.begin(), copies.end());
@@ -266,12 +287,16 @@ void inline_single_uses(ir::Graph& graph, const Target& target) {
 
 void inline_load_steps(ir::Graph& graph, const Target& target) {
   const Usage usage(graph);
-  for (std::size_t position = 0; position < graph.nodes.size() && runs_at_load(graph, graph.nodes[position]); ++position) {
+  for (std::size_t position = 0; position < graph.nodes.size() && runs_at_load(graph, graph.nodes[position]);
+       ++position) {
     const ir::Node& definition = graph.nodes[position];
     const std::vector<std::size_t>& readers = usage.readers[definition.stores[0].tensor];
-    if (readers.size() != 1 || !is_inlinable(graph, usage, position) || definition.stores[0].value->has_reduce) continue;
+    if (readers.size() != 1 || !is_inlinable(graph, usage, position) ||
+        definition.stores[0].value->has_reduce)
+      continue;
     ir::Node fused = graph.nodes[readers[0]];
-    if (!runs_at_load(graph, fused) || !ir::is_definition(fused) || fused.stores[0].value->has_reduce) continue;
+    if (!runs_at_load(graph, fused) || !ir::is_definition(fused) || fused.stores[0].value->has_reduce)
+      continue;
     inline_definition(fused, definition);
     if (fits_one_kernel(graph, fused, target)) graph.nodes[readers[0]] = std::move(fused);
   }
@@ -286,13 +311,16 @@ void inline_cheap_maps(ir::Graph& graph, const Target& target) {
     ir::Node& definition = graph.nodes[position];
     const ir::Store& store = definition.stores[0];
     if (store.value->has_reduce || input_bytes_read(graph, definition) > 0) continue;
-    const std::set<std::size_t> readers(usage.readers[store.tensor].begin(), usage.readers[store.tensor].end());
+    const std::set<std::size_t> readers(usage.readers[store.tensor].begin(),
+                                        usage.readers[store.tensor].end());
 
     double evaluations = 0;
-    for (const std::size_t reader : readers) evaluations += count_evaluations(graph, graph.nodes[reader], store.tensor);
+    for (const std::size_t reader : readers)
+      evaluations += count_evaluations(graph, graph.nodes[reader], store.tensor);
     const auto count = static_cast<double>(element_count(graph, store.tensor));
     const double repeated = (evaluations - count) * (work_of(store.value) - kLoadWork);
-    const bool cheap = repeated <= kWorkPerDispatch * target.capabilities.compute_units + kWorkPerElement * count;
+    const bool cheap =
+        repeated <= kWorkPerDispatch * target.capabilities.compute_units + kWorkPerElement * count;
     if (runs_at_load(graph, definition) ? !expands(graph, definition, source_bytes) : !cheap) continue;
 
     std::vector<ir::Node> fused;

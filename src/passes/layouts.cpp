@@ -1,5 +1,6 @@
-// The layout of each tensor. A product or attention says in which order it walks its operands and results, and the
-// maps between them follow their largest input, so that a repack appears only where two kernels disagree.
+// The layout of each tensor. A product or attention says in which order it walks its operands and results,
+// and the maps between them follow their largest input, so that a repack appears only where two kernels
+// disagree.
 #include <algorithm>
 #include <numeric>
 
@@ -19,7 +20,8 @@ std::vector<int> order_for(const ir::Coords& coords, const ir::Coords& axes) {
   std::vector<std::ptrdiff_t> fastest;
   for (const ir::Index& coordinate : coords) {
     const std::set<int> used = ir::free_axes(coordinate);
-    const auto last = std::find_if(axes.rbegin(), axes.rend(), [&](const ir::Index& axis) { return ir::contains(used, axis); });
+    const auto last = std::find_if(axes.rbegin(), axes.rend(),
+                                   [&](const ir::Index& axis) { return ir::contains(used, axis); });
     fastest.push_back(axes.rend() - last);
   }
   std::vector<int> order(coords.size());
@@ -59,10 +61,13 @@ class LayoutChooser {
     layout.order = order_for(coords, axes);
     const auto inner = static_cast<std::size_t>(layout.order.back());
     const std::int64_t length = graph_.symbols.hint(tensor.sizes[inner]);
-    const std::int64_t vector = std::min(kernels::kVectorBytes / size_of(tensor.dtype), kernels::ceil_power_of_two(length));
+    const std::int64_t vector =
+        std::min(kernels::kVectorBytes / size_of(tensor.dtype), kernels::ceil_power_of_two(length));
     // Padding would break up a reader that runs on from one row to the next.
-    const bool whole_rows = ir::as_atom(coords[inner]) != nullptr && ir::as_atom(coords[inner])->kind == ir::Atom::Kind::Axis;
-    if (aligned && whole_rows && !ir::divisible(tensor.sizes[inner], std::min<std::int64_t>(vector, 8)) && !ir::identical(ir::product(tensor.sizes), tensor.sizes[inner])) {
+    const bool whole_rows =
+        ir::as_atom(coords[inner]) != nullptr && ir::as_atom(coords[inner])->kind == ir::Atom::Kind::Axis;
+    if (aligned && whole_rows && !ir::divisible(tensor.sizes[inner], std::min<std::int64_t>(vector, 8)) &&
+        !ir::identical(ir::product(tensor.sizes), tensor.sizes[inner])) {
       layout.blocks = {{layout.order.back(), std::min<std::int64_t>(vector, 8)}};
     }
     tensor.layout = std::move(layout);
@@ -94,7 +99,8 @@ class LayoutChooser {
       if (graph_[store.tensor].layout || load.empty() || !graph_[load->tensor()].layout) continue;
       // A smaller input is being broadcast, and says nothing of the order.
       if (points_of(graph_, load) < kernels::count_points(graph_, node.axes)) continue;
-      prefer(store.tensor, store.coords, kernels::in_memory_order(graph_, load->tensor(), load->indices, node.axes), false);
+      prefer(store.tensor, store.coords,
+             kernels::in_memory_order(graph_, load->tensor(), load->indices, node.axes), false);
     }
   }
 
@@ -106,10 +112,12 @@ class LayoutChooser {
       if (!std::holds_alternative<ir::Map>(node.primitive) || runs_at_load(graph_, node)) continue;
       const ir::Store& store = node.stores[0];
       const ir::Coords axes = kernels::in_memory_order(graph_, store.tensor, store.coords, node.axes);
-      if (!store.value->has_reduce || axes.empty() || !kernels::shared_reductions(graph_, node).empty()) continue;
+      if (!store.value->has_reduce || axes.empty() || !kernels::shared_reductions(graph_, node).empty())
+        continue;
       std::map<ir::TensorId, std::vector<int>> wanted;
       ir::for_each_node(node, [&](const ir::Expr& load) {
-        if (load->op == ir::Op::Load && is_constant(graph_[load->tensor()]) && element_count(graph_, load->tensor()) >= kLeastReorderedConstant &&
+        if (load->op == ir::Op::Load && is_constant(graph_[load->tensor()]) &&
+            element_count(graph_, load->tensor()) >= kLeastReorderedConstant &&
             kernels::stride_along(graph_, load->tensor(), load->indices, axes.back()) > 1) {
           wanted[load->tensor()] = order_for(load->indices, {axes.back()});
         }
@@ -139,11 +147,16 @@ class LayoutChooser {
       ir::Sizes bounds;
       for (const ir::Index& size : tensor.sizes) bounds.emplace_back(graph_.symbols.bound(size));
       tensor.layout = texture;
-      const auto binds = [&](std::size_t user) { return fits_one_kernel(graph_, graph_.nodes[user], target_); };
+      const auto binds = [&](std::size_t user) {
+        return fits_one_kernel(graph_, graph_.nodes[user], target_);
+      };
       const bool usable = target_.storage == ir::Storage::Buffer ||
-                          (usage.writers[id].size() == 1 && kernels::fits_texture(texture, bounds, tensor.dtype, target_.capabilities) &&
-                           binds(usage.writers[id][0]) && std::all_of(usage.readers[id].begin(), usage.readers[id].end(), binds));
-      if (!usable) tensor.layout = target_.packed_dim ? std::optional(ir::Layout::packed(rank, dim)) : std::nullopt;
+                          (usage.writers[id].size() == 1 &&
+                           kernels::fits_texture(texture, bounds, tensor.dtype, target_.capabilities) &&
+                           binds(usage.writers[id][0]) &&
+                           std::all_of(usage.readers[id].begin(), usage.readers[id].end(), binds));
+      if (!usable)
+        tensor.layout = target_.packed_dim ? std::optional(ir::Layout::packed(rank, dim)) : std::nullopt;
     }
   }
 
@@ -159,7 +172,9 @@ void repair_texture_writes(ir::Graph& graph, const Target& target) {
   std::vector<ir::Node> nodes;
   for (ir::Node& node : std::exchange(graph.nodes, {})) {
     std::vector<ir::Node> copies;
-    const auto to_texture = [&](const ir::Store& store) { return graph[store.tensor].layout->storage != ir::Storage::Buffer; };
+    const auto to_texture = [&](const ir::Store& store) {
+      return graph[store.tensor].layout->storage != ir::Storage::Buffer;
+    };
     while (std::any_of(node.stores.begin(), node.stores.end(), to_texture)) {
       const std::optional<ir::TensorId> texture = kernels::unwritable_texture(graph, node, target);
       if (!texture) break;

@@ -38,16 +38,20 @@ class Occupancy {
 void describe(Placement& placement, const ir::TensorInfo& tensor, const Capabilities& capabilities) {
   if (tensor.layout->storage != ir::Storage::Buffer) {
     const std::array<ir::Index, 3> extent = tensor.layout->image_extent(tensor.bounds);
-    std::transform(extent.begin(), extent.end(), placement.image_extent.begin(), [](const ir::Index& size) { return size.constant_term(); });
+    std::transform(extent.begin(), extent.end(), placement.image_extent.begin(),
+                   [](const ir::Index& size) { return size.constant_term(); });
     return;
   }
   const std::int64_t most = kernels::piece_bytes(capabilities);
-  for (std::int64_t left = kernels::buffer_bytes(tensor); left > 0; left -= most) placement.pieces.push_back({std::min(left, most)});
+  for (std::int64_t left = kernels::buffer_bytes(tensor); left > 0; left -= most)
+    placement.pieces.push_back({std::min(left, most)});
 }
 
 /// A folded tensor is known by the kernel that computes it and by what that reads.
 void assign_keys(Schedule& schedule) {
-  const auto key_of = [&](ir::TensorId tensor) -> Fingerprint& { return schedule.placements[static_cast<std::size_t>(tensor)].key; };
+  const auto key_of = [&](ir::TensorId tensor) -> Fingerprint& {
+    return schedule.placements[static_cast<std::size_t>(tensor)].key;
+  };
   for (ir::TensorId id = 0; id < std::ssize(schedule.graph.tensors); ++id) {
     const std::span<const std::byte> data = schedule.graph[id].data;
     key_of(id).add(reinterpret_cast<std::intptr_t>(data.data())).add(std::ssize(data));
@@ -63,27 +67,35 @@ void assign_keys(Schedule& schedule) {
 }
 
 /// Largest first, each at the lowest address that is free throughout its life.
-void place_intermediates(Schedule& schedule, const PerTensor<Lifetime>& lifetimes, const Capabilities& capabilities) {
+void place_intermediates(Schedule& schedule, const PerTensor<Lifetime>& lifetimes,
+                         const Capabilities& capabilities) {
   std::vector<std::pair<Placement::Piece*, Lifetime>> pieces;
   for (ir::TensorId id = 0; id < std::ssize(schedule.graph.tensors); ++id) {
     if (schedule.graph[id].role != ir::Role::Intermediate) continue;
-    for (Placement::Piece& piece : schedule.placements[static_cast<std::size_t>(id)].pieces) pieces.emplace_back(&piece, lifetimes[id]);
+    for (Placement::Piece& piece : schedule.placements[static_cast<std::size_t>(id)].pieces)
+      pieces.emplace_back(&piece, lifetimes[id]);
   }
-  std::stable_sort(pieces.begin(), pieces.end(), [](const auto& left, const auto& right) { return left.first->bytes > right.first->bytes; });
+  std::stable_sort(pieces.begin(), pieces.end(), [](const auto& left, const auto& right) {
+    return left.first->bytes > right.first->bytes;
+  });
 
   // Whole cache lines, so that no vector load straddles two.
   const std::int64_t alignment = std::max<std::int64_t>(capabilities.binding_alignment, 256);
-  const std::int64_t capacity = std::max(kernels::piece_bytes(capabilities), std::min<std::int64_t>(capabilities.max_allocation_bytes, 1 << 30) / alignment * alignment);
+  const std::int64_t capacity =
+      std::max(kernels::piece_bytes(capabilities),
+               std::min<std::int64_t>(capabilities.max_allocation_bytes, 1 << 30) / alignment * alignment);
   std::vector<Occupancy> levels(schedule.levels.size());
   for (const auto& [piece, lifetime] : pieces) {
     const std::int64_t bytes = (piece->bytes + alignment - 1) / alignment * alignment;
     std::int64_t start = 0;
     for (std::int64_t tried = -1; tried != start;) {
       tried = start;
-      for (std::size_t level = lifetime.first; level <= lifetime.last; ++level) start = levels[level].first_fit(start, bytes);
+      for (std::size_t level = lifetime.first; level <= lifetime.last; ++level)
+        start = levels[level].first_fit(start, bytes);
       if (start % capacity + bytes > capacity) start = (start / capacity + 1) * capacity;
     }
-    for (std::size_t level = lifetime.first; level <= lifetime.last; ++level) levels[level].take(start, start + bytes);
+    for (std::size_t level = lifetime.first; level <= lifetime.last; ++level)
+      levels[level].take(start, start + bytes);
     piece->arena = static_cast<int>(start / capacity);
     piece->offset = start % capacity;
     const auto arena = static_cast<std::size_t>(piece->arena);

@@ -15,13 +15,16 @@ const ir::Product& product_of(const ir::Node& node) { return std::get<ir::Produc
 /// Equal for products that can share their loads of the left operand.
 std::optional<Fingerprint> sibling_key(const ir::Graph& graph, const ir::Node& node) {
   const auto* product = std::get_if<ir::Product>(&node.primitive);
-  if (product == nullptr || product->b.size() != 1 || runs_at_load(graph, node) || ir::product_axes(node).columns.size() != 1) {
+  if (product == nullptr || product->b.size() != 1 || runs_at_load(graph, node) ||
+      ir::product_axes(node).columns.size() != 1) {
     return std::nullopt;
   }
   ir::Coords depth;
-  for (const ir::Index& axis : product->depth) depth.push_back(ir::Index::axis(-1 - static_cast<int>(depth.size()), ir::extent_of(axis)));
+  for (const ir::Index& axis : product->depth)
+    depth.push_back(ir::Index::axis(-1 - static_cast<int>(depth.size()), ir::extent_of(axis)));
   Fingerprint key = ir::substitute(product->a, product->depth, depth)->fingerprint;
-  for (const ir::Index& axis : ir::joined({ir::slice(node.axes, 0, node.axes.size() - 1), depth})) key.add(axis.fingerprint());
+  for (const ir::Index& axis : ir::joined({ir::slice(node.axes, 0, node.axes.size() - 1), depth}))
+    key.add(axis.fingerprint());
   return key.add(product->batch_axes).add(static_cast<int>(product->operand));
 }
 
@@ -30,11 +33,16 @@ std::optional<ir::Node> as_further_result(const ir::Node& first, const ir::Node&
   if (first.stores.size() != 1 || !ir::identical(first.axes, second.axes)) return std::nullopt;
   const ir::Store& store = first.stores[0];
   const std::vector<ir::Expr> loads = loads_of(second, store.tensor);
-  if (!store.condition.empty() || loads.size() != 1 || !ir::identical(loads[0]->indices, store.coords)) return std::nullopt;
+  if (!store.condition.empty() || loads.size() != 1 || !ir::identical(loads[0]->indices, store.coords))
+    return std::nullopt;
   ir::Rewriter renumber;
-  renumber.before = [](const ir::Expr& expr) { return expr->op == ir::Op::Result ? std::optional(ir::result(1, expr.type())) : std::nullopt; };
+  renumber.before = [](const ir::Expr& expr) {
+    return expr->op == ir::Op::Result ? std::optional(ir::result(1, expr.type())) : std::nullopt;
+  };
   ir::Rewriter from_registers;
-  from_registers.before = [&](const ir::Expr& expr) { return ir::identical(expr, loads[0]) ? std::optional(renumber(store.value)) : std::nullopt; };
+  from_registers.before = [&](const ir::Expr& expr) {
+    return ir::identical(expr, loads[0]) ? std::optional(renumber(store.value)) : std::nullopt;
+  };
   ir::Node joined = second;
   for (ir::Store& own : joined.stores) from_registers.apply(own);
   if (!loads_of(joined, store.tensor).empty()) return std::nullopt;
@@ -44,18 +52,23 @@ std::optional<ir::Node> as_further_result(const ir::Node& first, const ir::Node&
   return joined;
 }
 
-/// Builds one right operand for siblings whose own have the same form, by concatenating each of their constants.
+/// Builds one right operand for siblings whose own have the same form, by concatenating each of their
+/// constants.
 class OperandZipper {
  public:
-  OperandZipper(ir::Graph& graph, ir::Index column, ir::Sizes widths) : graph_(graph), column_(std::move(column)), widths_(std::move(widths)) {}
+  OperandZipper(ir::Graph& graph, ir::Index column, ir::Sizes widths)
+      : graph_(graph), column_(std::move(column)), widths_(std::move(widths)) {}
 
   std::optional<ir::Expr> zip(const std::vector<ir::Expr>& parts) {
     const ir::Expr& first = parts[0];
     const auto all = [&](const auto& test) { return std::all_of(parts.begin(), parts.end(), test); };
-    if (all([&](const ir::Expr& part) { return ir::identical(part, first); }) && !ir::contains(ir::free_axes(first), column_)) return first;
+    if (all([&](const ir::Expr& part) { return ir::identical(part, first); }) &&
+        !ir::contains(ir::free_axes(first), column_))
+      return first;
     const bool alike = all([&](const ir::Expr& part) {
       return part->op == first->op && part->values == first->values && part->function == first->function &&
-             part->arguments.size() == first->arguments.size() && ir::identical(part->indices, first->indices);
+             part->arguments.size() == first->arguments.size() &&
+             ir::identical(part->indices, first->indices);
     });
     if (!alike) return std::nullopt;
     if (first->op == ir::Op::Load) return concatenate(parts);
@@ -77,9 +90,13 @@ class OperandZipper {
   std::optional<ir::Expr> concatenate(const std::vector<ir::Expr>& loads) {
     if (const auto known = done_.find(loads[0]->fingerprint); known != done_.end()) return known->second;
     const ir::Coords& coords = loads[0]->indices;
-    const auto uses_column = [&](const ir::Index& index) { return ir::contains(ir::free_axes(index), column_); };
-    const auto dim = static_cast<std::size_t>(std::find_if(coords.begin(), coords.end(), uses_column) - coords.begin());
-    if (std::count_if(coords.begin(), coords.end(), uses_column) != 1 || !ir::identical(coords[dim], column_)) return std::nullopt;
+    const auto uses_column = [&](const ir::Index& index) {
+      return ir::contains(ir::free_axes(index), column_);
+    };
+    const auto dim =
+        static_cast<std::size_t>(std::find_if(coords.begin(), coords.end(), uses_column) - coords.begin());
+    if (std::count_if(coords.begin(), coords.end(), uses_column) != 1 || !ir::identical(coords[dim], column_))
+      return std::nullopt;
     ir::Sizes sizes = graph_[loads[0]->tensor()].sizes;
     sizes[dim] = ir::extent_of(column_);
     const ir::Coords axes = ir::axes_for(sizes);
@@ -107,7 +124,8 @@ class OperandZipper {
 };
 
 /// One product with the columns of all siblings. Nodes that join their weights go to `constants`.
-std::optional<ir::Node> side_by_side(ir::Graph& graph, const std::vector<const ir::Node*>& siblings, std::vector<ir::Node>& constants) {
+std::optional<ir::Node> side_by_side(ir::Graph& graph, const std::vector<const ir::Node*>& siblings,
+                                     std::vector<ir::Node>& constants) {
   ir::Sizes widths;
   ir::Index total = 0;
   for (const ir::Node* sibling : siblings) {
@@ -116,14 +134,16 @@ std::optional<ir::Node> side_by_side(ir::Graph& graph, const std::vector<const i
   }
   ir::Node merged = *siblings[0];
   merged.stores.clear();
-  const ir::Index column = merged.axes.back() = ir::Index::axis(static_cast<int>(merged.axes.size()) - 1, total);
+  const ir::Index column = merged.axes.back() =
+      ir::Index::axis(static_cast<int>(merged.axes.size()) - 1, total);
   auto& product = std::get<ir::Product>(merged.primitive);
 
   std::vector<ir::Expr> operands;
   ir::Index start = 0;
   for (std::size_t i = 0; i < siblings.size(); start = start + widths[i++]) {
     const ir::Node& sibling = *siblings[i];
-    operands.push_back(ir::substitute(product_of(sibling).b[0], ir::joined({product_of(sibling).depth, {sibling.axes.back()}}),
+    operands.push_back(ir::substitute(product_of(sibling).b[0],
+                                      ir::joined({product_of(sibling).depth, {sibling.axes.back()}}),
                                       ir::joined({product.depth, {column}})));
     ir::Rewriter shifted;
     shifted.bind({sibling.axes.back()}, {column - start});
@@ -147,7 +167,8 @@ bool are_independent(const ir::Node& first, const ir::Node& second) {
   const auto disjoint = [](const std::vector<ir::TensorId>& left, const std::vector<ir::TensorId>& right) {
     return std::find_first_of(left.begin(), left.end(), right.begin(), right.end()) == left.end();
   };
-  return disjoint(ir::tensors_written(first), ir::tensors_read(second)) && disjoint(ir::tensors_read(first), ir::tensors_written(second)) &&
+  return disjoint(ir::tensors_written(first), ir::tensors_read(second)) &&
+         disjoint(ir::tensors_read(first), ir::tensors_written(second)) &&
          disjoint(ir::tensors_written(first), ir::tensors_written(second));
 }
 
@@ -162,7 +183,8 @@ void combine_results(ir::Graph& graph, const Target& target) {
       ir::Node& earlier = graph.nodes[entry->second];
       const ir::TensorId passed = earlier.stores[0].tensor;
       const bool only_here = !first_of_kind && is_free(graph[passed]) && usage.writers[passed].size() == 1 &&
-                             usage.readers[passed] == std::vector{position} && hazards.commutes_since(earlier, entry->second);
+                             usage.readers[passed] == std::vector{position} &&
+                             hazards.commutes_since(earlier, entry->second);
       std::optional<ir::Node> joined = only_here ? as_further_result(earlier, node) : std::nullopt;
       entry->second = position;
       if (joined && fits_one_kernel(graph, *joined, target)) {
@@ -183,11 +205,13 @@ void join_columns(ir::Graph& graph, const Target& target) {
     const ir::Node& node = graph.nodes[position];
     const std::optional<Fingerprint> key = sibling_key(graph, node);
     const ir::Index width = key ? ir::extent_of(node.axes.back()) : ir::Index(1);
-    if (key && is_fixed(graph, product_of(node).b[0]) && width.is_constant() && ir::divisible(width, kColumnAlignment)) {
+    if (key && is_fixed(graph, product_of(node).b[0]) && width.is_constant() &&
+        ir::divisible(width, kColumnAlignment)) {
       const auto family = open.find(*key);
       std::vector<std::size_t>* members = family == open.end() ? nullptr : &families[family->second];
       // The family runs where its first member did.
-      if (members != nullptr && members->size() < kMostSiblings && hazards.commutes_since(node, members->front()) &&
+      if (members != nullptr && members->size() < kMostSiblings &&
+          hazards.commutes_since(node, members->front()) &&
           are_independent(graph.nodes[members->front()], node)) {
         members->push_back(position);
       } else {

@@ -2,7 +2,8 @@
 
 #include "kernels/dispatch.h"
 
-// Each pass leaves a valid graph whose nodes are in an order in which they can run. compile.cpp has the sequence.
+// Each pass leaves a valid graph whose nodes are in an order in which they can run. compile.cpp has the
+// sequence.
 namespace pumice::passes {
 
 using kernels::Target;
@@ -15,8 +16,8 @@ void stage_inputs(ir::Graph& graph);
 
 /// Replaces loads of views, and of maps that read nothing, with their index arithmetic.
 void inline_views(ir::Graph& graph);
-/// Moves a map into its one reader where no element is then computed twice. Norms and softmaxes that an exporter
-/// has broken up become one map again.
+/// Moves a map into its one reader where no element is then computed twice. Norms and softmaxes that an
+/// exporter has broken up become one map again.
 void inline_single_uses(ir::Graph& graph, const Target& target);
 /// Moves a map into all its readers where computing it again costs less than a dispatch.
 void inline_cheap_maps(ir::Graph& graph, const Target& target);
@@ -38,7 +39,8 @@ void fuse_epilogues(ir::Graph& graph, const Target& target);
 /// Joins products of the same left operand: side by side, or into one epilogue if that combines them.
 void merge_products(ir::Graph& graph, const Target& target);
 
-/// Gives the results of nodes that depend only on constants the role Folded, and moves those nodes to the front.
+/// Gives the results of nodes that depend only on constants the role Folded, and moves those nodes to the
+/// front.
 void fold_constants(ir::Graph& graph);
 /// Pads the depth of convolutions to whole vectors, and adds nodes that lay out weights for their products.
 void pack_weights(ir::Graph& graph, const Target& target);

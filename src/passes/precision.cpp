@@ -27,7 +27,9 @@ Bounded bounded_sides(const ir::Graph& graph, const ir::Expr& value, int depth =
   if (values == DType::Float16 || values <= DType::Int16) return {true, true};
   if (depth == kDeepest || value->arguments.empty()) return {};
   const auto side = [&](std::size_t i) { return bounded_sides(graph, value->arguments[i], depth + 1); };
-  const auto either = [](Bounded left, Bounded right) { return Bounded{left.below && right.below, left.above && right.above}; };
+  const auto either = [](Bounded left, Bounded right) {
+    return Bounded{left.below && right.below, left.above && right.above};
+  };
   switch (value->op) {
     case ir::Op::Select:
     case ir::Op::Branch: return either(side(1), side(2));
@@ -38,13 +40,15 @@ Bounded bounded_sides(const ir::Graph& graph, const ir::Expr& value, int depth =
   }
 }
 
-/// Tensors that products read or that come from their results. Positions, angles and grids that the model computes
-/// on the side are neither, and keep their precision.
+/// Tensors that products read or that come from their results. Positions, angles and grids that the model
+/// computes on the side are neither, and keep their precision.
 PerTensor<bool> find_activations(const ir::Graph& graph) {
   PerTensor<bool> activations(graph);
   for (const ir::Node& node : graph.nodes) {
     const std::vector<ir::TensorId> reads = ir::tensors_read(node);
-    const bool downstream = is_heavy(node) || std::any_of(reads.begin(), reads.end(), [&](ir::TensorId read) { return activations[read]; });
+    const bool downstream = is_heavy(node) || std::any_of(reads.begin(), reads.end(), [&](ir::TensorId read) {
+                              return activations[read];
+                            });
     for (const ir::Store& store : node.stores) activations[store.tensor] |= downstream;
   }
   for (const ir::Node& node : graph.nodes) {
@@ -72,8 +76,10 @@ void narrow_tables(ir::Graph& graph) {
     if (runs_at_load(graph, node)) continue;
     std::set<ir::TensorId> tables;
     ir::for_each_node(node, [&](const ir::Expr& load) {
-      if (load->op == ir::Op::Load && is_constant(graph[load->tensor()]) && graph[load->tensor()].dtype == DType::Float32 &&
-          element_count(graph, load->tensor()) >= kLeastNarrowedConstant && std::any_of(load->indices.begin(), load->indices.end(), ir::has_data)) {
+      if (load->op == ir::Op::Load && is_constant(graph[load->tensor()]) &&
+          graph[load->tensor()].dtype == DType::Float32 &&
+          element_count(graph, load->tensor()) >= kLeastNarrowedConstant &&
+          std::any_of(load->indices.begin(), load->indices.end(), ir::has_data)) {
         tables.insert(load->tensor());
       }
     });
@@ -107,11 +113,14 @@ void narrow_tensors(ir::Graph& graph) {
   for (ir::Node& node : graph.nodes) {
     for (ir::Store& store : node.stores) {
       ir::TensorInfo& tensor = graph[store.tensor];
-      narrowed[store.tensor] |= activations[store.tensor] && is_free(tensor) && !tensor.layout && tensor.dtype == DType::Float32;
+      narrowed[store.tensor] |=
+          activations[store.tensor] && is_free(tensor) && !tensor.layout && tensor.dtype == DType::Float32;
       if (narrowed[store.tensor]) tensor.dtype = DType::Float16;
-      if (!narrowed[store.tensor] && !(tensor.role == ir::Role::Folded && tensor.dtype == DType::Float16)) continue;
+      if (!narrowed[store.tensor] && !(tensor.role == ir::Role::Folded && tensor.dtype == DType::Float16))
+        continue;
       const Bounded bounded = bounded_sides(graph, store.value);
-      if (!bounded.below || !bounded.above) store.value = ir::call("saturate_float16", DType::Float32, {store.value});
+      if (!bounded.below || !bounded.above)
+        store.value = ir::call("saturate_float16", DType::Float32, {store.value});
     }
   }
 }

@@ -20,7 +20,8 @@ struct Placement {
   std::vector<Piece> pieces;
   /// Nonzero for a texture in use. Each has an image of its own.
   std::array<std::int64_t, 3> image_extent = {0, 0, 0};
-  /// Constant and folded tensors: equal keys mean equal contents, across graphs, while the caller's data lives.
+  /// Constant and folded tensors: equal keys mean equal contents, across graphs, while the caller's data
+  /// lives.
   Fingerprint key;
   /// A run uses it. Constant and folded tensors that are not kept are needed only by load steps.
   bool kept = false;
@@ -32,8 +33,9 @@ struct Schedule {
   /// Indexed by tensor id.
   std::vector<Placement> placements;
   std::vector<std::int64_t> arena_bytes;
-  /// Run once, in order. Each reads constant and folded tensors, and writes one folded tensor. A step that reads
-  /// another's result, or writes the same tensor, needs a barrier before it. Groups and parameters are constants.
+  /// Run once, in order. Each reads constant and folded tensors, and writes one folded tensor. A step that
+  /// reads another's result, or writes the same tensor, needs a barrier before it. Groups and parameters are
+  /// constants.
   std::vector<Dispatch> load_steps;
   /// A run: dispatches of a level are independent, and a full barrier separates levels.
   std::vector<std::vector<Dispatch>> levels;

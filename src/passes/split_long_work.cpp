@@ -20,16 +20,18 @@ constexpr std::int64_t kLeastKeysToSplit = 2048;
 constexpr std::int64_t kQueriesInGroup = 16;
 
 /// Adds a map over `axes`, which may be any of another node's, and returns a load of its result.
-ir::Expr materialise(ir::Graph& graph, std::vector<ir::Node>& nodes, const ir::Coords& axes, const ir::Expr& value,
-                     const std::vector<int>& sources) {
+ir::Expr materialise(ir::Graph& graph, std::vector<ir::Node>& nodes, const ir::Coords& axes,
+                     const ir::Expr& value, const std::vector<int>& sources) {
   const ir::Tensor tensor = graph.add_intermediate(ir::extents_of(axes), value.type());
   graph[tensor.id].layout = ir::Layout::contiguous(tensor.rank());
-  nodes.push_back(ir::make_definition(tensor, ir::substitute(value, axes, ir::axes_for(tensor.sizes)), sources));
+  nodes.push_back(
+      ir::make_definition(tensor, ir::substitute(value, axes, ir::axes_for(tensor.sizes)), sources));
   return tensor(axes);
 }
 
 /// Splits the first shared reduction of the node if it is too long. New nodes go to `before`.
-bool split_first_reduction(ir::Graph& graph, ir::Node& node, std::vector<ir::Node>& before, const Target& target) {
+bool split_first_reduction(ir::Graph& graph, ir::Node& node, std::vector<ir::Node>& before,
+                           const Target& target) {
   const std::vector<ir::Expr> reductions = kernels::shared_reductions(graph, node);
   if (reductions.empty()) return false;
   const ir::Expr& reduce = reductions[0];
@@ -58,16 +60,20 @@ bool split_first_reduction(ir::Graph& graph, ir::Node& node, std::vector<ir::Nod
   const ir::Index position = cut[0] * part_length + cut[1];
   ir::Rewriter at_position;
   ir::bind_flat(at_position, axes, position);
-  const ir::Expr element = ir::branch(position < ir::length_of(axes), at_position(reduce->arguments[0]), ir::identity_of(reduce->reduction(), reduce.type()));
+  const ir::Expr element = ir::branch(position < ir::length_of(axes), at_position(reduce->arguments[0]),
+                                      ir::identity_of(reduce->reduction(), reduce.type()));
   const ir::Coords partial_axes = together > 1 ? ir::joined({{cut[0]}, rows}) : ir::joined({rows, {cut[0]}});
-  const ir::Expr partial = materialise(graph, before, partial_axes, ir::reduce(reduce->reduction(), {cut[1]}, element), node.sources);
+  const ir::Expr partial = materialise(graph, before, partial_axes,
+                                       ir::reduce(reduce->reduction(), {cut[1]}, element), node.sources);
   ir::Expr total = ir::reduce(reduce->reduction(), {cut[0]}, partial);
   // The rest of a norm is as long as its reduction, and must not be left to the same few workgroups.
   if (reductions.size() > 1 || kernels::count_points(graph, node.axes) > kernels::count_points(graph, rows)) {
     total = materialise(graph, before, rows, total, node.sources);
   }
   ir::Rewriter with_total;
-  with_total.before = [&](const ir::Expr& part) { return ir::identical(part, reduce) ? std::optional(total) : std::nullopt; };
+  with_total.before = [&](const ir::Expr& part) {
+    return ir::identical(part, reduce) ? std::optional(total) : std::nullopt;
+  };
   with_total.apply(node);
   return true;
 }
@@ -80,36 +86,49 @@ void split_keys(ir::Graph& graph, const ir::Node& node, std::vector<ir::Node>& n
   const ir::Tensor outputs = graph.add_intermediate(sizes, DType::Float32);
   const ir::Tensor weights = graph.add_intermediate(ir::slice(sizes, 0, sizes.size() - 1), DType::Float32);
   // They have a layout so that they stay in float32.
-  for (const ir::Tensor& tensor : {outputs, weights}) graph[tensor.id].layout = ir::Layout::contiguous(tensor.rank());
+  for (const ir::Tensor& tensor : {outputs, weights})
+    graph[tensor.id].layout = ir::Layout::contiguous(tensor.rank());
 
   const ir::Coords axes = ir::axes_for(sizes);
   ir::Attention part = whole;
   part.key_axis = graph.fresh_axes({kKeysInPart})[0];
   const ir::Index key = axes[0] * kKeysInPart + part.key_axis;
   ir::Rewriter in_part;
-  in_part.bind(ir::joined({node.axes, {whole.key_axis}}), ir::joined({ir::slice(axes, 1, node.axes.size()), {key}}));
+  in_part.bind(ir::joined({node.axes, {whole.key_axis}}),
+               ir::joined({ir::slice(axes, 1, node.axes.size()), {key}}));
   part.query = in_part(whole.query);
   part.key = ir::branch(key < keys, in_part(whole.key), 0);
   part.value = ir::branch(key < keys, in_part(whole.value), 0);
   part.score = ir::branch(key < keys, in_part(whole.score), -std::numeric_limits<double>::infinity());
   part.masked_rows_are_zero = true;
-  nodes.push_back({axes, std::move(part),
+  nodes.push_back({axes,
+                   std::move(part),
                    {{outputs.id, axes, ir::result(0, DType::Float32), {}},
-                    {weights.id, ir::slice(axes, 0, axes.size() - 1), ir::result(1, DType::Float32), ir::both(axes.back() == 0, {})}},
+                    {weights.id, ir::slice(axes, 0, axes.size() - 1), ir::result(1, DType::Float32),
+                     ir::both(axes.back() == 0, {})}},
                    node.sources});
 
-  const auto over_parts = [&](ir::Reduction reduction, FunctionRef<ir::Expr(const ir::Expr&, const ir::Expr&)> element) {
+  const auto over_parts = [&](ir::Reduction reduction,
+                              FunctionRef<ir::Expr(const ir::Expr&, const ir::Expr&)> element) {
     const ir::Coords each = graph.fresh_axes({sizes[0]});
     const ir::Coords at = ir::joined({each, node.axes});
     return ir::reduce(reduction, each, element(weights(ir::slice(at, 0, at.size() - 1)), outputs(at)));
   };
-  const ir::Expr top = over_parts(ir::Reduction::Maximum, [](const ir::Expr& weight, const ir::Expr&) { return weight; });
-  const ir::Expr sum = over_parts(ir::Reduction::Sum, [&](const ir::Expr& weight, const ir::Expr&) { return ir::exp(weight - top); });
-  ir::Expr merged = over_parts(ir::Reduction::Sum, [&](const ir::Expr& weight, const ir::Expr& output) { return ir::exp(weight - top) * output; }) / sum;
-  if (whole.masked_rows_are_zero) merged = ir::select(top == -std::numeric_limits<double>::infinity(), 0, merged);
+  const ir::Expr top =
+      over_parts(ir::Reduction::Maximum, [](const ir::Expr& weight, const ir::Expr&) { return weight; });
+  const ir::Expr sum = over_parts(
+      ir::Reduction::Sum, [&](const ir::Expr& weight, const ir::Expr&) { return ir::exp(weight - top); });
+  ir::Expr merged =
+      over_parts(ir::Reduction::Sum, [&](const ir::Expr& weight,
+                                         const ir::Expr& output) { return ir::exp(weight - top) * output; }) /
+      sum;
+  if (whole.masked_rows_are_zero)
+    merged = ir::select(top == -std::numeric_limits<double>::infinity(), 0, merged);
   ir::Node merge = {node.axes, ir::Map{}, node.stores, node.sources};
   ir::Rewriter with_merged;
-  with_merged.before = [&](const ir::Expr& expr) { return expr->op == ir::Op::Result ? std::optional(merged) : std::nullopt; };
+  with_merged.before = [&](const ir::Expr& expr) {
+    return expr->op == ir::Op::Result ? std::optional(merged) : std::nullopt;
+  };
   with_merged.apply(merge);
   nodes.push_back(std::move(merge));
 }
@@ -130,8 +149,10 @@ void split_long_attention(ir::Graph& graph, const Target& target) {
   std::vector<ir::Node> nodes;
   for (ir::Node& node : std::exchange(graph.nodes, {})) {
     const auto* attention = std::get_if<ir::Attention>(&node.primitive);
-    const bool starved = attention != nullptr && kernels::count_points(graph, {attention->key_axis}) >= kLeastKeysToSplit &&
-                         kernels::count_points(graph, ir::slice(node.axes, 0, node.axes.size() - 1)) <= kQueriesInGroup * target.capabilities.compute_units / 2;
+    const bool starved = attention != nullptr &&
+                         kernels::count_points(graph, {attention->key_axis}) >= kLeastKeysToSplit &&
+                         kernels::count_points(graph, ir::slice(node.axes, 0, node.axes.size() - 1)) <=
+                             kQueriesInGroup * target.capabilities.compute_units / 2;
     if (starved) {
       split_keys(graph, node, nodes);
     } else {

@@ -11,7 +11,8 @@ std::optional<ir::TensorId> copied_tensor(const ir::Graph& graph, const ir::Node
   const ir::Store& store = node.stores[0];
   if (store.value->op != ir::Op::Load || !ir::identical(store.value->indices, node.axes)) return std::nullopt;
   const ir::TensorInfo& source = graph[store.value->tensor()];
-  const bool alike = source.dtype == graph[store.tensor].dtype && ir::identical(source.sizes, graph[store.tensor].sizes);
+  const bool alike =
+      source.dtype == graph[store.tensor].dtype && ir::identical(source.sizes, graph[store.tensor].sizes);
   return alike ? std::optional(store.value->tensor()) : std::nullopt;
 }
 
@@ -25,7 +26,9 @@ class InPlaceUpdater {
       const std::optional<ir::TensorId> base = copied_tensor(graph_, graph_.nodes[position]);
       if (!base) continue;
       const ir::TensorId copy = graph_.nodes[position].stores[0].tensor;
-      if (usage_.writers[copy].size() == 1 || !is_free(graph_[copy]) || !is_free(graph_[*base]) || fixed_[*base]) continue;
+      if (usage_.writers[copy].size() == 1 || !is_free(graph_[copy]) || !is_free(graph_[*base]) ||
+          fixed_[*base])
+        continue;
       if (last_read(*base) > position) continue;
       graph_[*base].in_parts = false;
       drop(position);
@@ -39,7 +42,9 @@ class InPlaceUpdater {
       if (!ir::is_definition(graph_.nodes[position])) continue;
       const ir::TensorId pending = graph_.nodes[position].stores[0].tensor;
       const std::optional<ir::TensorId> resident = graph_[pending].destination;
-      if (!resident || !usage_.writers[*resident].empty() || graph_[*resident].layout->storage != ir::Storage::Buffer) continue;
+      if (!resident || !usage_.writers[*resident].empty() ||
+          graph_[*resident].layout->storage != ir::Storage::Buffer)
+        continue;
       const std::optional<ir::TensorId> value = copied_tensor(graph_, graph_.nodes[position]);
       if (value && is_free(graph_[*value]) && !fixed_[*value] && try_direct(*value, *resident)) {
         drop(position);
@@ -61,8 +66,8 @@ class InPlaceUpdater {
     const std::size_t first = *std::min_element(usage_.writers[value].begin(), usage_.writers[value].end());
     const ir::Node& writer = graph_.nodes[first];
     const std::vector<ir::Expr> loads = loads_of(writer, resident);
-    const bool elementwise = ir::is_definition(writer) && !writer.stores[0].value->has_reduce && loads.size() == 1 &&
-                             ir::identical(loads[0]->indices, writer.axes);
+    const bool elementwise = ir::is_definition(writer) && !writer.stores[0].value->has_reduce &&
+                             loads.size() == 1 && ir::identical(loads[0]->indices, writer.axes);
     if (last_read(resident) > first || (!loads.empty() && !elementwise)) return false;
     if (copied_tensor(graph_, writer) == resident) drop(first);
     rename(value, resident);
@@ -70,7 +75,8 @@ class InPlaceUpdater {
   }
 
   void drop(std::size_t position) {
-    for (const ir::TensorId read : ir::tensors_read(graph_.nodes[position])) std::erase(usage_.readers[read], position);
+    for (const ir::TensorId read : ir::tensors_read(graph_.nodes[position]))
+      std::erase(usage_.readers[read], position);
     std::erase(usage_.writers[graph_.nodes[position].stores[0].tensor], position);
     clear(graph_.nodes[position]);
   }
@@ -81,7 +87,8 @@ class InPlaceUpdater {
       usage_.readers[to].push_back(reader);
     }
     for (const std::size_t writer : std::exchange(usage_.writers[from], {})) {
-      for (ir::Store& store : graph_.nodes[writer].stores) store.tensor = store.tensor == from ? to : store.tensor;
+      for (ir::Store& store : graph_.nodes[writer].stores)
+        store.tensor = store.tensor == from ? to : store.tensor;
       usage_.writers[to].push_back(writer);
     }
   }
