@@ -4,10 +4,10 @@ from pathlib import Path
 
 import timm
 import torch
-from common import argument_parser
 from PIL import Image, ImageOps
 
 import pumice
+from common import argument_parser
 
 
 def main() -> None:

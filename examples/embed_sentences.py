@@ -3,10 +3,10 @@
 from typing import Any
 
 import torch
-from common import argument_parser
 from transformers import AutoModel, AutoTokenizer
 
 import pumice
+from common import argument_parser
 
 
 class Embedder(torch.nn.Module):

@@ -6,10 +6,10 @@ from collections.abc import Container, Iterator
 from typing import Any
 
 import torch
-from common import CacheBuffers, argument_parser
 from transformers import AutoModelForCausalLM, AutoTokenizer, TextStreamer
 
 import pumice
+from common import CacheBuffers, argument_parser
 
 
 class NextToken(torch.nn.Module):

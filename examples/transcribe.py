@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from common import CacheBuffers, argument_parser
 from scipy.io import wavfile
 from scipy.signal import resample_poly
 from transformers import EncoderDecoderCache, WhisperForConditionalGeneration, WhisperProcessor
 
 import pumice
+from common import CacheBuffers, argument_parser
 
 SAMPLE_RATE = 16_000
 WINDOW = 30 * SAMPLE_RATE

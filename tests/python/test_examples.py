@@ -3,11 +3,11 @@
 import shutil
 import sys
 
-import generate_text
 import pytest
 import torch
 import transformers
 
+import generate_text
 import pumice
 from support import FP16, ROOT, assert_matches, run_command, sample_photo
 
