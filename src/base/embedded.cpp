@@ -12,7 +12,7 @@ struct EmbeddedFile {
   std::string_view text;
 };
 
-constexpr std::initializer_list<EmbeddedFile> kShaders = {
+const std::initializer_list<EmbeddedFile> kShaders = {
 #include "embedded_shaders.inc"
 };
 
