@@ -1,5 +1,6 @@
 #pragma once
 
+#include <any>
 #include <functional>
 
 #include "ir/graph.h"
@@ -111,6 +112,8 @@ class Builder {
   void set_source(std::string label);
   /// Lets `item` turn the element at an address of an input into a symbol.
   std::function<std::optional<Index>(TensorId input, std::int64_t address)> read_input;
+  /// What operators leave for later ones, such as the integers behind a dequantised tensor.
+  std::any operator_notes;
 
  private:
   Tensor add(Role role, const Sizes& sizes, DType dtype, std::optional<Layout> layout = std::nullopt);
