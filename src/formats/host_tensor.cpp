@@ -1,0 +1,31 @@
+#include "pumice/host_tensor.h"
+
+#include <new>
+
+#include "base/fail.h"
+#include "formats/tensor_data.h"
+
+namespace pumice {
+
+HostTensor::HostTensor(DType dtype, std::vector<std::int64_t> sizes)
+    : dtype_(dtype),
+      sizes_(std::move(sizes)),
+      byte_count_(static_cast<std::size_t>(formats::byte_count(sizes_, dtype, ErrorKind::InvalidArgument))) {
+  static constexpr std::align_val_t kAlignment{64};
+  auto* memory = static_cast<std::byte*>(::operator new(byte_count_, kAlignment, std::nothrow));
+  if (memory == nullptr) {
+    fail(ErrorKind::OutOfMemory, "no host memory for the tensor {}", formats::describe(dtype, sizes_));
+  }
+  data_.reset(memory, [](std::byte* elements) { ::operator delete(elements, kAlignment); });
+}
+
+HostTensor::HostTensor(const TensorView& source) : HostTensor(source, source.dtype) {}
+
+HostTensor::HostTensor(const TensorView& source, DType dtype)
+    : HostTensor(dtype, {source.sizes.begin(), source.sizes.end()}) {
+  if (const auto misfit = formats::copy_elements(source, dtype, data_.get())) {
+    fail(ErrorKind::InvalidArgument, "the element {} does not fit in {}", *misfit, name_of(dtype));
+  }
+}
+
+}  // namespace pumice
