@@ -45,6 +45,9 @@ struct ValueInfo {
   std::optional<int> mutated_input = {};
 };
 
+/// Such as "float32[1, up to 128]" or "int".
+PUMICE_API std::string describe(const ValueInfo& value);
+
 struct OperatorUse {
   std::string name;
   std::int64_t calls = 0;

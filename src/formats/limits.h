@@ -14,7 +14,7 @@ constexpr std::size_t kMaxMethods = 1024;
 constexpr std::int64_t kMaxProgramItems = std::int64_t{1} << 24;
 /// Of lists, subgraphs and size expressions.
 constexpr int kMaxNesting = 32;
-/// Backward jumps in one run.
+/// Of all the loops of one run together.
 constexpr std::int64_t kMaxLoopTurns = 1'000'000;
 constexpr std::int64_t kMaxJsonBytes = std::int64_t{1} << 28;
 /// Of the compressed entries of one archive, together. Entries that are stored as they are do not count.

@@ -157,16 +157,6 @@ void MethodBuilder::store_rows(const std::vector<Slot>& stacks, const std::vecto
   place(done);
 }
 
-void MethodBuilder::add_output(ValueInfo info, Slot slot) {
-  for (std::size_t i = 0; is_mutated(slot) && i < method_.inputs.size(); ++i) {
-    program_.spend(1);
-    if (method_.inputs[i].slot == slot) info.mutated_input = static_cast<int>(i);
-  }
-  method_.outputs.push_back({std::move(info), slot});
-}
-
-void MethodBuilder::finish() && { program_.add_method(std::move(method_)); }
-
 ValueInfo describe_literal(const Value& value) {
   ValueInfo info;
   std::visit(

@@ -64,9 +64,8 @@ class MethodBuilder {
   /// In turn `index` of a loop of `count` turns, makes each row that row of its stack.
   void store_rows(const std::vector<Slot>& stacks, const std::vector<Slot>& rows, Slot index, Slot count);
 
-  /// Marks the output as the new value of an input, if that is what `slot` holds.
-  void add_output(ValueInfo info, Slot slot);
-  void finish() &&;
+  void add_output(ValueInfo info, Slot slot) { method_.outputs.push_back({std::move(info), slot}); }
+  void finish() && { program_.add_method(std::move(method_)); }
 
  private:
   void append(Call call);

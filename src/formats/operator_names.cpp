@@ -1,9 +1,16 @@
 #include "formats/operator_names.h"
 
-#include <algorithm>
 #include <array>
+#include <string>
+
+#include "runtime/aliasing.h"
 
 namespace pumice::formats {
+namespace {
+
+bool is_view_stem(std::string_view stem) { return runtime::aliasing_of("aten." + std::string(stem)) != runtime::Aliasing::None; }
+
+}  // namespace
 
 std::string_view stem_of(std::string_view name) {
   for (const std::string_view prefix : {"torch.ops.", "aten.", "aten::"}) {
@@ -15,7 +22,7 @@ std::string_view stem_of(std::string_view name) {
 bool is_in_place(std::string_view name) {
   const std::string_view stem = stem_of(name);
   if (name.starts_with("_operator.")) return false;
-  return stem.ends_with("__") ? stem.starts_with("__i") : stem.ends_with('_') && stem != "detach_";
+  return stem.ends_with("__") ? stem.starts_with("__i") : stem.ends_with('_') && !is_view_stem(stem.substr(0, stem.size() - 1));
 }
 
 std::span<const std::size_t> mutated_arguments(std::string_view name) {
@@ -29,12 +36,8 @@ std::span<const std::size_t> mutated_arguments(std::string_view name) {
 }
 
 bool may_return_view(std::string_view name) {
-  static constexpr auto kViews = std::to_array<std::string_view>(
-      {"alias",   "as_strided", "chunk",     "detach",    "detach_",  "diagonal",  "expand", "expand_as",
-       "flatten", "movedim",    "narrow",    "permute",   "reshape",  "select",    "slice",  "split",
-       "squeeze", "t",          "transpose", "unbind",    "unflatten", "unsqueeze", "view",   "view_as",
-       "split_with_sizes"});
-  return is_in_place(name) || std::ranges::find(kViews, stem_of(name)) != kViews.end();
+  const std::string_view stem = stem_of(name);
+  return is_view_stem(stem.substr(0, stem.find_last_not_of('_') + 1));
 }
 
 }  // namespace pumice::formats

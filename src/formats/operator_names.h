@@ -9,7 +9,7 @@ namespace pumice::formats {
 /// as in "et_vk.prepack".
 std::string_view stem_of(std::string_view name);
 
-/// Whether the operator changes its first argument, and returns it.
+/// Whether the operator changes the elements of its first argument, and returns it.
 bool is_in_place(std::string_view name);
 
 /// The positions of the arguments that the operator changes.

@@ -73,12 +73,19 @@ class PlanReader {
   }
 
   void read_outputs() {
+    std::map<Slot, int> mutated_inputs;
+    for (int position = 0; const MethodInput& input : builder_.method().inputs) {
+      if (builder_.is_mutated(input.slot)) mutated_inputs[input.slot] = position;
+      ++position;
+    }
     for (const std::int64_t index : indices(plan_.outputs())) {
       const Slot slot = values_.read(index);
       if (const auto* list = std::get_if<List>(&builder_[slot])) {  // A method that only reports a setting.
         for (const Slot item : list->items) builder_.add_output(describe_literal(builder_[item]), item);
       } else {
-        builder_.add_output(describe_value(index), slot);
+        ValueInfo info = describe_value(index);
+        if (const auto input = mutated_inputs.extract(slot)) info.mutated_input = input.mapped();
+        builder_.add_output(std::move(info), slot);
       }
     }
   }

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "formats/method_builder.h"
+#include "formats/pt2/json.h"
+
+namespace pumice::formats {
+
+/// From the number that a .pt2 gives it.
+DType dtype_from_pt2(const Json& code, ProgramBuilder& program);
+
+/// Sizes or strides that must be plain integers.
+Sizes fixed_integers(const Json& list);
+
+/// The dtype and the range of each size of a tensor, and how its sizes depend on symbols.
+MethodInput describe_tensor_meta(const Json& meta, const Json& range_constraints, ProgramBuilder& program);
+
+}  // namespace pumice::formats
