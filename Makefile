@@ -69,6 +69,7 @@ $(BUILD_TOOLS):
 	$(if $(CONDA),,$(error Install micromamba, mamba or conda first))
 	rm -rf .conda
 	"$(CONDA)" env create --yes --quiet --prefix "$(CURDIR)/.conda" --file environment.yml
+	cp $(BIN)/flatc $(BIN)/flatc-for-pumice
 	touch $@
 
 $(DEV_TOOLS): $(BUILD_TOOLS)

@@ -46,12 +46,17 @@ add_custom_command(
   VERBATIM)
 set(generated_files ${PUMICE_GENERATED_DIR}/embedded_shaders.inc)
 
+# The executorch wheel overwrites an environment's flatc with one of another version, so `make` keeps a copy.
+find_program(PUMICE_FLATC flatc-for-pumice)
+if(NOT PUMICE_FLATC)
+  set(PUMICE_FLATC flatbuffers::flatc)
+endif()
 file(GLOB_RECURSE schemas CONFIGURE_DEPENDS src/formats/*.fbs)
 foreach(schema IN LISTS schemas)
   cmake_path(GET schema STEM name)
   add_custom_command(
     OUTPUT ${PUMICE_GENERATED_DIR}/${name}_generated.h
-    COMMAND flatbuffers::flatc --cpp --cpp-std c++17 --scoped-enums -o ${PUMICE_GENERATED_DIR} ${schema}
+    COMMAND ${PUMICE_FLATC} --cpp --cpp-std c++17 --scoped-enums -o ${PUMICE_GENERATED_DIR} ${schema}
     DEPENDS ${schemas}
     VERBATIM)
   list(APPEND generated_files ${PUMICE_GENERATED_DIR}/${name}_generated.h)

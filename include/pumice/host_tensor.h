@@ -27,7 +27,8 @@ class PUMICE_API HostTensor {
   HostTensor(DType dtype, std::vector<std::int64_t> sizes);
   /// Copies the elements of `source`.
   explicit HostTensor(const TensorView& source);
-  /// Converts them too: anything to a floating-point type, or integers and bools to a type that they all fit in.
+  /// Converts them too: anything to a floating-point type, or integers and bools to a type that they all fit
+  /// in.
   HostTensor(const TensorView& source, DType dtype);
 
   DType dtype() const { return dtype_; }

@@ -61,7 +61,8 @@ struct MethodInfo {
   std::vector<OperatorUse> operators;  ///< Sorted by name.
   std::vector<std::string> backends;   ///< One for each delegate that the method calls.
   std::int64_t state_bytes = 0;        ///< Of the buffers that the method changes.
-  /// How the flat inputs and outputs nest in Python: the JSON of `torch.utils._pytree.treespec_dumps`, or empty.
+  /// How the flat inputs and outputs nest in Python: the JSON of `torch.utils._pytree.treespec_dumps`, or
+  /// empty.
   std::string input_tree;
   std::string output_tree;
 };
@@ -98,21 +99,23 @@ struct ModelOptions {
   std::map<std::string, Weight, std::less<>> weights = {};
   /// Asked for named data that neither a .pte nor its `data_files` hold.
   std::function<std::optional<Buffer>(std::string_view key)> find_data = {};
-  /// Compile the default method during loading, if its sizes are fixed. Other methods compile on their first run.
+  /// Compile the default method during loading, if its sizes are fixed. Other methods compile on their first
+  /// run.
   bool prepare = true;
 };
 
 /// A model from ExecuTorch (.pte) or `torch.export` (.pt2), ready to run.
 ///
-/// Any member may be called from several threads; runs of one Model take turns. To run side by side, give each
-/// thread a `new_instance`. An empty method name means "forward", or the only method if there is just one.
+/// Any member may be called from several threads; runs of one Model take turns. To run side by side, give
+/// each thread a `new_instance`. An empty method name means "forward", or the only method if there is just
+/// one.
 class PUMICE_API Model {
  public:
   /// Throws if the file is damaged or needs anything that Pumice lacks. The error lists all that is missing.
   /// The file is mapped, and must not change while the model lives.
   explicit Model(const std::filesystem::path& path, ModelOptions options = {});
-  /// From the bytes of a .pte or .pt2 file; or from the JSON of a .pt2 program alone, with `options.weights`; or
-  /// from one Vulkan delegate of a .pte, with `options.find_data`.
+  /// From the bytes of a .pte or .pt2 file; or from the JSON of a .pt2 program alone, with `options.weights`;
+  /// or from one Vulkan delegate of a .pte, with `options.find_data`.
   explicit Model(Buffer file, ModelOptions options = {});
   Model(Model&&) noexcept;
   Model& operator=(Model&&) noexcept;
@@ -124,8 +127,9 @@ class PUMICE_API Model {
   const ModelInfo& info() const;
   const MethodInfo& method(std::string_view name = {}) const;
 
-  /// Tensors may have any strides. A floating-point tensor is converted to the floating-point type that the model
-  /// wants, and an integer tensor to its integer type if every element fits. Any other mismatch is an error.
+  /// Tensors may have any strides. A floating-point tensor is converted to the floating-point type that the
+  /// model wants, and an integer tensor to its integer type if every element fits. Any other mismatch is an
+  /// error.
   std::vector<Output> run(std::span<const Input> inputs, std::string_view method = {});
   std::vector<Output> run(std::initializer_list<Input> inputs, std::string_view method = {}) {
     return run(std::span(inputs.begin(), inputs.size()), method);
@@ -133,7 +137,8 @@ class PUMICE_API Model {
 
   /// Runs once, and returns the time of each dispatch.
   PlanInfo profile(std::span<const Input> inputs, std::string_view method = {});
-  /// The kernels and memory of the last run. Before any, those for the sizes that the model was exported with.
+  /// The kernels and memory of the last run. Before any, those for the sizes that the model was exported
+  /// with.
   PlanInfo plan_info(std::string_view method = {});
   /// Dispatches, barriers and command buffers are those of the last run; the rest covers all methods.
   GraphStats stats() const;

@@ -26,7 +26,8 @@ std::string text_of(const std::filesystem::path& path) {
   return {text.begin(), text.end()};
 }
 
-void write_atomically(const std::filesystem::path& path, std::initializer_list<std::span<const std::byte>> parts) {
+void write_atomically(const std::filesystem::path& path,
+                      std::initializer_list<std::span<const std::byte>> parts) {
   namespace fs = std::filesystem;
   std::error_code error;
   if (fs::is_other(fs::status(path, error))) {
@@ -35,7 +36,8 @@ void write_atomically(const std::filesystem::path& path, std::initializer_list<s
     fs::path target = fs::canonical(path, error);  // A link keeps pointing at its file.
     if (error) target = path;
     std::random_device random;
-    const fs::path temporary = target.parent_path() / fmt::format(".pumice-{:08x}{:08x}.tmp", random(), random());
+    const fs::path temporary =
+        target.parent_path() / fmt::format(".pumice-{:08x}{:08x}.tmp", random(), random());
     error = write_parts(temporary, parts);
     if (!error) fs::rename(temporary, target, error);
     std::error_code ignored;

@@ -79,8 +79,8 @@ bool Bytes::has_at(std::uint64_t offset, std::string_view signature) const {
 
 Bytes Bytes::slice(std::uint64_t offset, std::uint64_t length, std::string_view what) const {
   check(offset <= size() && length <= size() - offset,
-        "the file is cut short or damaged: {} needs {} bytes at offset {}, and there are {} in all", what, length,
-        offset, size());
+        "the file is cut short or damaged: {} needs {} bytes at offset {}, and there are {} in all", what,
+        length, offset, size());
   Bytes part = *this;
   part.bytes_ = bytes_.subspan(offset, length);
   return part;
@@ -91,8 +91,9 @@ Bytes Bytes::from(std::uint64_t offset, std::string_view what) const {
 }
 
 Bytes Bytes::aligned() const {
-  return reinterpret_cast<std::uintptr_t>(bytes_.data()) % alignof(std::uint64_t) == 0 ? *this
-                                                                                       : Bytes(bytes_, nullptr);
+  return reinterpret_cast<std::uintptr_t>(bytes_.data()) % alignof(std::uint64_t) == 0
+             ? *this
+             : Bytes(bytes_, nullptr);
 }
 
 ConstantData Bytes::as_constant(Sizes strides) const {

@@ -8,12 +8,13 @@ namespace pumice::formats {
 namespace {
 
 Slot read_sum(MethodBuilder& builder, Slot tensor) {
-  return builder.compute(kItemOperator, {builder.compute("aten.sum.default", {tensor}, {DType::Int64, 0})}, {});
+  return builder.compute(kItemOperator, {builder.compute("aten.sum.default", {tensor}, {DType::Int64, 0})},
+                         {});
 }
 
 void append_nonzero(MethodBuilder& builder, Slot tensor, Slot result) {
-  const Slot mask =
-      builder.compute("aten.ne.Scalar", {tensor, builder.integer(0)}, {DType::Bool, builder.declared(tensor).rank});
+  const Slot mask = builder.compute("aten.ne.Scalar", {tensor, builder.integer(0)},
+                                    {DType::Bool, builder.declared(tensor).rank});
   builder.call({"aten.nonzero_static.default", {mask}, {{"size", read_sum(builder, mask)}}, {result}});
 }
 
@@ -23,8 +24,8 @@ std::vector<Slot> coordinates_of(MethodBuilder& builder, Slot mask) {
   append_nonzero(builder, mask, table);
   std::vector<Slot> columns;
   for (std::int64_t dim = 0; std::cmp_less(dim, builder.declared(mask).rank); ++dim) {
-    columns.push_back(builder.compute("aten.select_copy.int", {table, builder.integer(1), builder.integer(dim)},
-                                      {DType::Int64, 1}));
+    columns.push_back(builder.compute("aten.select_copy.int",
+                                      {table, builder.integer(1), builder.integer(dim)}, {DType::Int64, 1}));
   }
   return columns;
 }
@@ -34,7 +35,8 @@ void append_masked_select(MethodBuilder& builder, Slot tensor, Slot mask, Slot r
   const std::optional<DType> dtype = builder.declared(tensor).dtype;
   const Slot wide_tensor = builder.add(Variable{dtype, rank});
   const Slot wide_mask = builder.tensor(DType::Bool, rank);
-  builder.call({"aten.broadcast_tensors.default", {builder.list({tensor, mask})}, {}, {wide_tensor, wide_mask}});
+  builder.call(
+      {"aten.broadcast_tensors.default", {builder.list({tensor, mask})}, {}, {wide_tensor, wide_mask}});
   const Slot flat = builder.list({builder.integer(-1)});
   const Slot flat_tensor = builder.compute("aten.view_copy.default", {wide_tensor, flat}, {dtype, 1});
   const Slot flat_mask = builder.compute("aten.view_copy.default", {wide_mask, flat}, {DType::Bool, 1});
@@ -52,7 +54,8 @@ void expand_masks(MethodBuilder& builder, Slot& indices) {
   if (list == nullptr) return;
   std::vector<Slot> expanded;
   for (const Slot index : std::vector(list->items)) {
-    const std::vector<Slot> parts = is_mask(builder, index) ? coordinates_of(builder, index) : std::vector{index};
+    const std::vector<Slot> parts =
+        is_mask(builder, index) ? coordinates_of(builder, index) : std::vector{index};
     expanded.insert(expanded.end(), parts.begin(), parts.end());
   }
   indices = builder.list(std::move(expanded));
@@ -96,9 +99,8 @@ bool split_data_dependent(MethodBuilder& builder, Call& call) {
   } else if (stem == "masked_select" && has(2)) {
     append_masked_select(builder, arguments[0], arguments[1], call.results[0]);
     return true;
-  } else if ((stem == "index" && has(2)) ||
-             ((stem == "index_put" || stem == "index_put_") && arguments.size() >= 3 &&
-              !is_masked_fill(builder, call))) {
+  } else if ((stem == "index" && has(2)) || ((stem == "index_put" || stem == "index_put_") &&
+                                             arguments.size() >= 3 && !is_masked_fill(builder, call))) {
     expand_masks(builder, arguments[1]);
   } else if (stem == "repeat_interleave" && call.keywords.empty() &&
              (has(1) || (has(2) && arguments[1] == kNone))) {

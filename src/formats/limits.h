@@ -9,8 +9,8 @@ namespace pumice::formats {
 constexpr std::size_t kMaxRank = 16;
 constexpr std::int64_t kMaxTensorBytes = std::int64_t{1} << 40;
 constexpr std::size_t kMaxMethods = 1024;
-/// Values, calls, arguments, list items and characters of names, summed over a file. Parts of a file can refer to
-/// one another many times over, so its length alone does not bound the work of reading it.
+/// Values, calls, arguments, list items and characters of names, summed over a file. Parts of a file can
+/// refer to one another many times over, so its length alone does not bound the work of reading it.
 constexpr std::int64_t kMaxProgramItems = std::int64_t{1} << 24;
 /// Of lists, subgraphs and size expressions.
 constexpr int kMaxNesting = 32;

@@ -53,8 +53,8 @@ Slot MethodBuilder::add(Value value) {
 
 Slot MethodBuilder::constant(DType dtype, Sizes sizes, ConstantData data) {
   const auto extent = static_cast<std::size_t>(byte_extent(sizes, data.strides, dtype));
-  check(extent <= data.bytes.size(), "the constant {} needs {} bytes, and has {}", describe(dtype, sizes), extent,
-        data.bytes.size());
+  check(extent <= data.bytes.size(), "the constant {} needs {} bytes, and has {}", describe(dtype, sizes),
+        extent, data.bytes.size());
   data.bytes = data.bytes.first(extent);
   if (data.strides == strides_in_order(sizes)) data.strides.clear();
   return add(Constant{dtype, std::move(sizes), std::move(data)});
@@ -64,7 +64,8 @@ Variable MethodBuilder::declared(Slot slot) const {
   const Value& value = method_.values[static_cast<std::size_t>(slot)];
   if (const auto* variable = std::get_if<Variable>(&value)) return *variable;
   const auto* state = std::get_if<State>(&value);
-  const Constant* constant = state != nullptr ? &program_.initial_value(*state) : std::get_if<Constant>(&value);
+  const Constant* constant =
+      state != nullptr ? &program_.initial_value(*state) : std::get_if<Constant>(&value);
   return constant != nullptr ? Variable{constant->dtype, constant->sizes.size()} : Variable{};
 }
 

@@ -87,7 +87,8 @@ HostTensor native_elements(const Bytes& data, const NpyType& type, bool big_endi
 }  // namespace
 
 HostTensor parse_npy(const Bytes& file) {
-  check(!file.has_at(0, "PK\3\4"), "this is a zip archive, such as .npz or .pt; save one array with numpy.save");
+  check(!file.has_at(0, "PK\3\4"),
+        "this is a zip archive, such as .npz or .pt; save one array with numpy.save");
   check(file.has_at(0, kNpySignature), "this is not a .npy file");
   const int version = file.read<std::uint8_t>(6, "the version");
   if (version < 1 || version > 3) fail(ErrorKind::Unsupported, "it is of .npy format version {}", version);
@@ -112,7 +113,8 @@ HostTensor parse_npy(const Bytes& file) {
   if (!big_endian && !type.code.starts_with('u')) {
     return HostTensor(TensorView{data.span().data(), type.dtype, sizes, strides});
   }
-  return HostTensor(TensorView{native_elements(data, type, big_endian).bytes().data(), type.dtype, sizes, strides});
+  return HostTensor(
+      TensorView{native_elements(data, type, big_endian).bytes().data(), type.dtype, sizes, strides});
 }
 
 }  // namespace pumice::formats
@@ -124,7 +126,8 @@ HostTensor load_npy(const std::filesystem::path& path) {
   try {
     return formats::parse_npy(file);
   } catch (const Error& error) {
-    const ErrorKind kind = error.kind() == ErrorKind::InvalidModel ? ErrorKind::InvalidArgument : error.kind();
+    const ErrorKind kind =
+        error.kind() == ErrorKind::InvalidModel ? ErrorKind::InvalidArgument : error.kind();
     fail(kind, "{}: {}", text_of(path), error.what());
   }
 }
@@ -132,15 +135,16 @@ HostTensor load_npy(const std::filesystem::path& path) {
 void save_npy(const std::filesystem::path& path, const TensorView& tensor) {
   const HostTensor elements(tensor, tensor.dtype == DType::BFloat16 ? DType::Float32 : tensor.dtype);
   const auto& type = *std::ranges::find(formats::kNpyTypes, elements.dtype(), &formats::NpyType::dtype);
-  std::string header =
-      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}", type.width == 1 ? '|' : '<',
-                  type.code, fmt::join(tensor.sizes, ", "), tensor.sizes.size() == 1 ? "," : "");
+  std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                   type.width == 1 ? '|' : '<', type.code, fmt::join(tensor.sizes, ", "),
+                                   tensor.sizes.size() == 1 ? "," : "");
   constexpr std::size_t kPrefixBytes = 10;
   constexpr std::size_t kDataAlignment = 64;
   header.append(kDataAlignment - 1 - (kPrefixBytes + header.size()) % kDataAlignment, ' ').push_back('\n');
   std::string prefix(formats::kNpySignature);
   prefix += {'\1', '\0', static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)};
-  write_atomically(path, {std::as_bytes(std::span(prefix)), std::as_bytes(std::span(header)), elements.bytes()});
+  write_atomically(path,
+                   {std::as_bytes(std::span(prefix)), std::as_bytes(std::span(header)), elements.bytes()});
 }
 
 }  // namespace pumice

@@ -8,7 +8,9 @@
 namespace pumice::formats {
 namespace {
 
-bool is_view_stem(std::string_view stem) { return runtime::aliasing_of("aten." + std::string(stem)) != runtime::Aliasing::None; }
+bool is_view_stem(std::string_view stem) {
+  return runtime::aliasing_of("aten." + std::string(stem)) != runtime::Aliasing::None;
+}
 
 }  // namespace
 
@@ -22,7 +24,8 @@ std::string_view stem_of(std::string_view name) {
 bool is_in_place(std::string_view name) {
   const std::string_view stem = stem_of(name);
   if (name.starts_with("_operator.")) return false;
-  return stem.ends_with("__") ? stem.starts_with("__i") : stem.ends_with('_') && !is_view_stem(stem.substr(0, stem.size() - 1));
+  return stem.ends_with("__") ? stem.starts_with("__i")
+                              : stem.ends_with('_') && !is_view_stem(stem.substr(0, stem.size() - 1));
 }
 
 std::span<const std::size_t> mutated_arguments(std::string_view name) {

@@ -5,8 +5,8 @@
 
 namespace pumice::formats {
 
-/// "add" for "aten::add.out", "aten.add.Tensor" and "torch.ops.aten.add.Tensor". Outside ATen the namespace stays,
-/// as in "et_vk.prepack".
+/// "add" for "aten::add.out", "aten.add.Tensor" and "torch.ops.aten.add.Tensor". Outside ATen the namespace
+/// stays, as in "et_vk.prepack".
 std::string_view stem_of(std::string_view name);
 
 /// Whether the operator changes the elements of its first argument, and returns it.

@@ -9,7 +9,8 @@
 
 #include "pumice/model.h"
 
-/// The form that every file format is read into: for each method, a table of values and a list of instructions.
+/// The form that every file format is read into: for each method, a table of values and a list of
+/// instructions.
 namespace pumice::formats {
 
 /// An index into `Method::values`.
@@ -40,8 +41,8 @@ struct Variable {
   std::size_t rank = 0;
 };
 
-using Value = std::variant<std::monostate, bool, std::int64_t, double, std::string, DType, List, Constant, State,
-                           Variable>;
+using Value = std::variant<std::monostate, bool, std::int64_t, double, std::string, DType, List, Constant,
+                           State, Variable>;
 
 struct Call {
   std::string name;
@@ -108,7 +109,8 @@ struct Program {
   std::vector<Method> methods;
   /// Initial values, row-major. One with no bytes starts as zeros.
   std::vector<Constant> states;
-  /// Reasons why the program cannot run that did not stop the reading, so that the user learns of all at once.
+  /// Reasons why the program cannot run that did not stop the reading, so that the user learns of all at
+  /// once.
   std::vector<std::string> problems;
 };
 

@@ -16,7 +16,10 @@ namespace pumice::formats {
 namespace {
 
 MethodInfo describe_method(const Method& method, const Program& program, const GraphOptions& options) {
-  MethodInfo info{.name = method.name, .backends = method.backends, .input_tree = method.input_tree, .output_tree = method.output_tree};
+  MethodInfo info{.name = method.name,
+                  .backends = method.backends,
+                  .input_tree = method.input_tree,
+                  .output_tree = method.output_tree};
   for (const MethodInput& input : method.inputs) info.inputs.push_back(input.info);
   for (const MethodOutput& output : method.outputs) info.outputs.push_back(output.info);
   std::map<std::string_view, std::int64_t> calls;
@@ -24,11 +27,13 @@ MethodInfo describe_method(const Method& method, const Program& program, const G
     if (const auto* call = std::get_if<Call>(&instruction)) ++calls[call->name];
   }
   for (const auto& [name, count] : calls) {
-    info.operators.push_back({std::string(name), count, options.custom_operators.contains(name) || ops::is_supported(name)});
+    info.operators.push_back(
+        {std::string(name), count, options.custom_operators.contains(name) || ops::is_supported(name)});
   }
   for (const Value& value : method.values) {
     const auto* state = std::get_if<State>(&value);
-    if (state != nullptr) info.state_bytes += byte_count(program.states[state->index].sizes, program.states[state->index].dtype);
+    if (state != nullptr)
+      info.state_bytes += byte_count(program.states[state->index].sizes, program.states[state->index].dtype);
   }
   return info;
 }
@@ -38,7 +43,8 @@ MethodInfo describe_method(const Method& method, const Program& program, const G
 Program read_program(const Bytes& file, const ModelOptions& options) {
   if (file.has_at(4, "ET12")) return read_pte(file, options);
   if (file.has_at(4, "VH00")) return read_vulkan_delegate(file, options);
-  if (file.has_at(0, "PK\3\4") || file.has_at(0, "{\"") || file.has_at(0, "{\n")) return read_pt2(file, options);
+  if (file.has_at(0, "PK\3\4") || file.has_at(0, "{\"") || file.has_at(0, "{\n"))
+    return read_pt2(file, options);
   fail(ErrorKind::InvalidModel, "this is {}, not a .pte or .pt2 model", name_of_file_type(file));
 }
 
@@ -47,7 +53,8 @@ ModelInfo describe_program(const Program& program, const GraphOptions& options) 
   std::set<std::string> missing;
   std::map<const std::byte*, std::size_t> weights;
   for (const Method& method : program.methods) {
-    for (const OperatorUse& use : info.methods.emplace_back(describe_method(method, program, options)).operators) {
+    for (const OperatorUse& use :
+         info.methods.emplace_back(describe_method(method, program, options)).operators) {
       if (use.supported) continue;
       const std::string quoted = fmt::format("{:?}", use.name);
       missing.insert(quoted.substr(1, quoted.size() - 2));
@@ -63,8 +70,9 @@ ModelInfo describe_program(const Program& program, const GraphOptions& options) 
   for (const auto& [address, bytes] : weights) info.weight_bytes += static_cast<std::int64_t>(bytes);
   if (program.methods.empty()) info.problems.emplace_back("it has no methods");
   if (!missing.empty()) {
-    info.problems.push_back(fmt::format("unsupported operators: {}{}", fmt::join(missing, ", "),
-                                        program.format == "pt2" ? " (pumice.export decomposes those that it can)" : ""));
+    info.problems.push_back(
+        fmt::format("unsupported operators: {}{}", fmt::join(missing, ", "),
+                    program.format == "pt2" ? " (pumice.export decomposes those that it can)" : ""));
   }
   return info;
 }
@@ -73,8 +81,8 @@ ModelInfo describe_program(const Program& program, const GraphOptions& options) 
 
 bool pumice::supports_operator(std::string_view name) {
   constexpr std::string_view kHigherOrder = "higher_order.";
-  static const std::set<std::string_view> kInlined = {"cond", "invoke_subgraph", "map_impl", "scan", "while_loop",
-                                                      "wrap_with_set_grad_enabled"};
+  static const std::set<std::string_view> kInlined = {
+      "cond", "invoke_subgraph", "map_impl", "scan", "while_loop", "wrap_with_set_grad_enabled"};
   const std::size_t start = name.find(kHigherOrder);
   if (start != std::string_view::npos) return kInlined.contains(name.substr(start + kHigherOrder.size()));
   return formats::is_split_by_readers(name) || ops::is_supported(name);

@@ -37,7 +37,8 @@ template <typename From, typename Convert>
 void convert_row(const Row& row, void* destination, Convert convert) {
   for (std::int64_t i = 0; i < row.count; ++i) {
     const auto element = convert(row.at<From>(i));
-    std::memcpy(static_cast<std::byte*>(destination) + i * std::int64_t{sizeof element}, &element, sizeof element);
+    std::memcpy(static_cast<std::byte*>(destination) + i * std::int64_t{sizeof element}, &element,
+                sizeof element);
   }
 }
 
@@ -71,18 +72,22 @@ void widen_row(const Row& row, DType dtype, Wide* wide) {
     case DType::Float32: return cast_row<float, Wide>(row, wide);
     case DType::Float64: return cast_row<double, Wide>(row, wide);
     case DType::Float16:
-      return convert_row<std::uint16_t>(row, wide, [](auto bits) { return static_cast<Wide>(from_float16(bits)); });
+      return convert_row<std::uint16_t>(row, wide,
+                                        [](auto bits) { return static_cast<Wide>(from_float16(bits)); });
     case DType::BFloat16:
-      return convert_row<std::uint16_t>(row, wide, [](auto bits) { return static_cast<Wide>(from_bfloat16(bits)); });
+      return convert_row<std::uint16_t>(row, wide,
+                                        [](auto bits) { return static_cast<Wide>(from_bfloat16(bits)); });
   }
 }
 
 void narrow_floats(const Row& row, DType dtype, std::byte* destination) {
   switch (dtype) {
     case DType::Float16:
-      return convert_row<double>(row, destination, [](double x) { return to_float16(static_cast<float>(x)); });
+      return convert_row<double>(row, destination,
+                                 [](double x) { return to_float16(static_cast<float>(x)); });
     case DType::BFloat16:
-      return convert_row<double>(row, destination, [](double x) { return to_bfloat16(static_cast<float>(x)); });
+      return convert_row<double>(row, destination,
+                                 [](double x) { return to_bfloat16(static_cast<float>(x)); });
     case DType::Float32: return cast_row<double, float>(row, destination);
     default: return cast_row<double, double>(row, destination);
   }
@@ -148,7 +153,8 @@ std::int64_t byte_count(SizeSpan sizes, DType dtype, ErrorKind if_negative) {
 std::int64_t byte_extent(SizeSpan sizes, SizeSpan strides, DType dtype) {
   const std::int64_t dense = byte_count(sizes, dtype);
   if (strides.empty()) return dense;
-  check(strides.size() == sizes.size(), "the tensor {} has {} strides", describe(dtype, sizes), strides.size());
+  check(strides.size() == sizes.size(), "the tensor {} has {} strides", describe(dtype, sizes),
+        strides.size());
   std::int64_t last = 0;
   for (std::size_t dim = 0; dim < sizes.size(); ++dim) {
     check(strides[dim] >= 0 && strides[dim] <= kMaxTensorBytes / std::max<std::int64_t>(sizes[dim], 1),

@@ -8,7 +8,8 @@ namespace {
 /// Marks the slots that a block of instructions reads before it sets them.
 class ExposedReads {
  public:
-  explicit ExposedReads(const Method& method) : method_(method), exposed_(method.values.size()), set_in_(method.values.size()) {}
+  explicit ExposedReads(const Method& method)
+      : method_(method), exposed_(method.values.size()), set_in_(method.values.size()) {}
 
   void start_block() { ++block_; }
   void set(Slot slot) { set_in_[static_cast<std::size_t>(slot)] = block_; }
@@ -53,7 +54,8 @@ ControlFlow::ControlFlow(const Method& method)
   for (std::size_t position = 0; position < method.instructions.size(); ++position) {
     if (const auto* label = std::get_if<Label>(&method.instructions[position])) {
       labels_[static_cast<std::size_t>(label->id)] = position;
-    } else if (const auto* jump = std::get_if<Jump>(&method.instructions[position]); jump && target_of(*jump) <= position) {
+    } else if (const auto* jump = std::get_if<Jump>(&method.instructions[position]);
+               jump && target_of(*jump) <= position) {
       loop_starts_[static_cast<std::size_t>(jump->label)] = true;
     }
   }
@@ -63,7 +65,8 @@ std::vector<bool> ControlFlow::live_at(std::size_t position) const {
   const std::vector<Instruction>& instructions = method_.instructions;
   std::size_t first_reachable = position;
   for (std::size_t i = instructions.size(); i-- > first_reachable;) {
-    if (const auto* jump = std::get_if<Jump>(&instructions[i])) first_reachable = std::min(first_reachable, target_of(*jump));
+    if (const auto* jump = std::get_if<Jump>(&instructions[i]))
+      first_reachable = std::min(first_reachable, target_of(*jump));
   }
   ExposedReads reads(method_);
   for (std::size_t i = first_reachable; i < instructions.size(); ++i) {

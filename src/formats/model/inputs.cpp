@@ -49,7 +49,8 @@ bool same_literal(const Input& given, const Input& expected) {
   };
   if (std::holds_alternative<double>(expected)) {
     const auto number = number_in(given);
-    return number && (number == number_in(expected) || (std::isnan(*number) && std::isnan(*number_in(expected))));
+    return number &&
+           (number == number_in(expected) || (std::isnan(*number) && std::isnan(*number_in(expected))));
   }
   return given.index() == expected.index() && describe_given(given) == describe_given(expected);
 }
@@ -58,7 +59,8 @@ bool converts_safely(DType from, DType to) {
   return is_floating(from) == is_floating(to) && (from == DType::Bool) == (to == DType::Bool);
 }
 
-[[noreturn]] void refuse_input(const Method& method, std::size_t position, const Input& given, std::string_view detail = "") {
+[[noreturn]] void refuse_input(const Method& method, std::size_t position, const Input& given,
+                               std::string_view detail = "") {
   fail(ErrorKind::InvalidArgument, "{} is {}, but the model expects {}{}", name_of_input(method, position),
        describe_given(given), pumice::describe(method.inputs[position].info), detail);
 }
@@ -66,7 +68,8 @@ bool converts_safely(DType from, DType to) {
 void check_tensor(const Method& method, std::size_t position, const Input& input) {
   const ValueInfo& info = method.inputs[position].info;
   const auto* tensor = std::get_if<TensorView>(&input);
-  if (tensor == nullptr || !converts_safely(tensor->dtype, info.dtype) || tensor->sizes.size() != info.max_sizes.size()) {
+  if (tensor == nullptr || !converts_safely(tensor->dtype, info.dtype) ||
+      tensor->sizes.size() != info.max_sizes.size()) {
     refuse_input(method, position, input);
   }
   for (std::size_t dim = 0; dim < tensor->sizes.size(); ++dim) {
@@ -75,13 +78,17 @@ void check_tensor(const Method& method, std::size_t position, const Input& input
     const bool is_fixed = info.min_sizes[dim] == info.max_sizes[dim];
     const bool is_short = size < info.min_sizes[dim];
     refuse_input(method, position, input,
-                 fmt::format(": dimension {} must be {}{}", dim, is_fixed ? "" : is_short ? "at least " : "at most ",
+                 fmt::format(": dimension {} must be {}{}", dim,
+                             is_fixed   ? ""
+                             : is_short ? "at least "
+                                        : "at most ",
                              is_short ? info.min_sizes[dim] : info.max_sizes[dim]));
   }
 }
 
 /// Holds a size to the first one, among all inputs, that has the same symbol.
-void check_rule(const Method& method, std::span<const Input> inputs, std::size_t position, const SizeRule& rule) {
+void check_rule(const Method& method, std::span<const Input> inputs, std::size_t position,
+                const SizeRule& rule) {
   const auto size_at = [&](std::size_t input, const SizeRule& place) {
     return std::min(std::get<TensorView>(inputs[input]).sizes[place.dim], kMaxTensorBytes);
   };
@@ -93,11 +100,12 @@ void check_rule(const Method& method, std::span<const Input> inputs, std::size_t
   for (std::size_t other = 0; other <= position; ++other) {
     for (const SizeRule& first : method.inputs[other].rules) {
       if (first.symbol != rule.symbol) continue;
-      const std::int64_t expected = (size_at(other, first) - first.offset) / first.scale * rule.scale + rule.offset;
+      const std::int64_t expected =
+          (size_at(other, first) - first.offset) / first.scale * rule.scale + rule.offset;
       if (size_at(position, rule) == expected) return;
       refuse_input(method, position, inputs[position],
-                   fmt::format(": dimension {} must be {}, to go with dimension {} of {}", rule.dim, expected, first.dim,
-                               name_of_input(method, other)));
+                   fmt::format(": dimension {} must be {}, to go with dimension {} of {}", rule.dim, expected,
+                               first.dim, name_of_input(method, other)));
     }
   }
 }
@@ -110,24 +118,28 @@ std::string name_of_input(const Method& method, std::size_t position) {
 }
 
 void check_inputs(const Method& method, std::span<const Input> inputs, const std::vector<bool>& live) {
-  require(inputs.size() == method.inputs.size(), "{} takes {} input{}, but got {}", method.name, method.inputs.size(),
-          method.inputs.size() == 1 ? "" : "s", inputs.size());
+  require(inputs.size() == method.inputs.size(), "{} takes {} input{}, but got {}", method.name,
+          method.inputs.size(), method.inputs.size() == 1 ? "" : "s", inputs.size());
   for (std::size_t position = 0; position < inputs.size(); ++position) {
     const MethodInput& expected = method.inputs[position];
     const auto slot = static_cast<std::size_t>(expected.slot);
     if (expected.info.kind == ValueInfo::Kind::Tensor) {
       check_tensor(method, position, inputs[position]);
       for (const SizeRule& rule : expected.rules) check_rule(method, inputs, position, rule);
-    } else if (std::holds_alternative<Variable>(method.values[slot]) && (live[slot] || !expected.info.name.empty())) {
-      if (inputs[position].index() != expected.info.example.index()) refuse_input(method, position, inputs[position]);
+    } else if (std::holds_alternative<Variable>(method.values[slot]) &&
+               (live[slot] || !expected.info.name.empty())) {
+      if (inputs[position].index() != expected.info.example.index())
+        refuse_input(method, position, inputs[position]);
     } else if (!same_literal(inputs[position], as_input(expected.info))) {
-      fail(ErrorKind::InvalidArgument, "{} is {}, but the model was exported for {}", name_of_input(method, position),
-           describe_given(inputs[position]), describe_given(as_input(expected.info)));
+      fail(ErrorKind::InvalidArgument, "{} is {}, but the model was exported for {}",
+           name_of_input(method, position), describe_given(inputs[position]),
+           describe_given(as_input(expected.info)));
     }
   }
 }
 
-void copy_input(const Method& method, std::size_t position, const TensorView& tensor, std::byte* destination) {
+void copy_input(const Method& method, std::size_t position, const TensorView& tensor,
+                std::byte* destination) {
   const MethodInput& input = method.inputs[position];
   TensorView source = tensor;
   std::array<std::int64_t, kMaxRank> sizes;

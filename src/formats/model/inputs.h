@@ -7,8 +7,8 @@ namespace pumice::formats {
 /// Such as "input 0" or "input 'mask'".
 std::string name_of_input(const Method& method, std::size_t position);
 
-/// Throws unless the inputs are of the kinds and sizes that the method takes. `live` says which slots it reads:
-/// a number that it never reads was fixed by the exporter.
+/// Throws unless the inputs are of the kinds and sizes that the method takes. `live` says which slots it
+/// reads: a number that it never reads was fixed by the exporter.
 void check_inputs(const Method& method, std::span<const Input> inputs, const std::vector<bool>& live);
 
 /// Converts a checked tensor to the dtype and dim order that the method takes it in.

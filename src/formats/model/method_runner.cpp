@@ -35,7 +35,8 @@ Number read_number(ComputeGraph& graph, ValueRef value) {
   if (const auto* real = std::get_if<double>(&output)) return *real;
   if (const auto* truth = std::get_if<bool>(&output)) return *truth;
   const auto* tensor = std::get_if<HostTensor>(&output);
-  require(tensor != nullptr && !tensor->bytes().empty(), "the model takes a number from a value that has none");
+  require(tensor != nullptr && !tensor->bytes().empty(),
+          "the model takes a number from a value that has none");
   const TensorView first{tensor->bytes().data(), tensor->dtype()};
   if (is_floating(first.dtype)) return HostTensor(first, DType::Float64).elements<double>()[0];
   const std::int64_t integer = HostTensor(first, DType::Int64).elements<std::int64_t>()[0];
@@ -68,21 +69,28 @@ void append_plan(PlanInfo& whole, PlanInfo part, bool adds_memory = true) {
 }  // namespace
 
 MethodRunner::MethodRunner(const Method& method, GraphOptions options, std::span<const DeviceTensor> states)
-    : method_(method), flow_(method), live_at_start_(flow_.live_at(0)), options_(std::move(options)), states_(states) {
+    : method_(method),
+      flow_(method),
+      live_at_start_(flow_.live_at(0)),
+      options_(std::move(options)),
+      states_(states) {
   if (method.float16) options_.precision = Precision::Float16;
 }
 
 bool MethodRunner::has_fixed_start() const {
   const auto is_fixed = [&](const MethodInput& input) {
-    const bool is_number = input.info.kind != ValueInfo::Kind::Tensor &&
-                           std::holds_alternative<Variable>(method_.values[static_cast<std::size_t>(input.slot)]);
-    return is_number ? !live_at_start_[static_cast<std::size_t>(input.slot)] : input.info.min_sizes == input.info.max_sizes;
+    const bool is_number =
+        input.info.kind != ValueInfo::Kind::Tensor &&
+        std::holds_alternative<Variable>(method_.values[static_cast<std::size_t>(input.slot)]);
+    return is_number ? !live_at_start_[static_cast<std::size_t>(input.slot)]
+                     : input.info.min_sizes == input.info.max_sizes;
   };
   const auto reads_item = [](const Instruction& instruction) {
     const auto* call = std::get_if<Call>(&instruction);
     return call != nullptr && call->name == kItemOperator;
   };
-  return std::ranges::all_of(method_.inputs, is_fixed) && std::ranges::none_of(method_.instructions, reads_item);
+  return std::ranges::all_of(method_.inputs, is_fixed) &&
+         std::ranges::none_of(method_.instructions, reads_item);
 }
 
 void MethodRunner::prepare() {
@@ -111,8 +119,11 @@ Piece& MethodRunner::piece_at(std::size_t start, std::span<const Input> inputs) 
     return now != nullptr && std::bit_cast<std::uint64_t>(*now) == std::bit_cast<std::uint64_t>(fixed.second);
   };
   const auto found = pieces_.find(start);
-  if (found != pieces_.end() && std::ranges::all_of(found->second.fixed_floats, is_current)) return found->second;
-  return pieces_.insert_or_assign(start, build_piece({method_, flow_, options_, states_, frame_}, start, inputs)).first->second;
+  if (found != pieces_.end() && std::ranges::all_of(found->second.fixed_floats, is_current))
+    return found->second;
+  return pieces_
+      .insert_or_assign(start, build_piece({method_, flow_, options_, states_, frame_}, start, inputs))
+      .first->second;
 }
 
 void MethodRunner::feed(Piece& piece, std::span<const Input> inputs) {
@@ -125,8 +136,10 @@ void MethodRunner::feed(Piece& piece, std::span<const Input> inputs) {
   }
   for (const auto& [slot, symint] : piece.symints) {
     const Number& number = frame_.numbers[slot];
-    check(!std::holds_alternative<double>(number), "a value of the program is now an integer, and now a float");
-    piece.graph.set_symint(symint, std::holds_alternative<bool>(number) ? std::get<bool>(number) : std::get<std::int64_t>(number));
+    check(!std::holds_alternative<double>(number),
+          "a value of the program is now an integer, and now a float");
+    piece.graph.set_symint(symint, std::holds_alternative<bool>(number) ? std::get<bool>(number)
+                                                                        : std::get<std::int64_t>(number));
   }
 }
 
@@ -160,15 +173,19 @@ std::vector<Output> MethodRunner::run_pieces(std::span<const Input> inputs, Plan
     }
     for (const auto& [slot, value] : piece.numbers) frame_.numbers[slot] = read_number(piece.graph, value);
     const auto& exit = std::get<Piece::Continue>(piece.exit);
-    const std::size_t next = exit.condition == ValueRef{} || read_condition(piece.graph, exit.condition) ? exit.next : exit.otherwise;
+    const std::size_t next = exit.condition == ValueRef{} || read_condition(piece.graph, exit.condition)
+                                 ? exit.next
+                                 : exit.otherwise;
     if (next <= start) count_turn();
     start = next;
   }
 }
 
 void MethodRunner::count_turn() {
-  if (++turns_ > kMaxLoopTurns) fail(ErrorKind::Unsupported, "the run is past the limit of {} turns of its loops", kMaxLoopTurns);
-  if (options_.on_progress && !options_.on_progress({"looping", turns_, 0})) fail(ErrorKind::Interrupted, "interrupted");
+  if (++turns_ > kMaxLoopTurns)
+    fail(ErrorKind::Unsupported, "the run is past the limit of {} turns of its loops", kMaxLoopTurns);
+  if (options_.on_progress && !options_.on_progress({"looping", turns_, 0}))
+    fail(ErrorKind::Interrupted, "interrupted");
 }
 
 void MethodRunner::blame_fixed_dimension(std::span<const Input> inputs) {
@@ -202,7 +219,8 @@ void MethodRunner::blame_fixed_dimension(std::span<const Input> inputs) {
 }
 
 PlanInfo MethodRunner::plan_info() {
-  if (std::ranges::none_of(pieces_, [](const auto& entry) { return entry.second.runs_in_last_call > 0; })) prepare();
+  if (std::ranges::none_of(pieces_, [](const auto& entry) { return entry.second.runs_in_last_call > 0; }))
+    prepare();
   PlanInfo whole;
   for (auto& [start, piece] : pieces_) {
     if (piece.runs_in_last_call > 0) append_plan(whole, piece.graph.plan_info());
@@ -216,14 +234,17 @@ void MethodRunner::add_stats(GraphStats& stats, bool ran_last) const {
     for (const auto field : {&GraphStats::dispatches, &GraphStats::barriers, &GraphStats::command_buffers}) {
       stats.*field += ran_last ? part.*field * piece.runs_in_last_call : 0;
     }
-    for (const auto field : {&GraphStats::plans, &GraphStats::recordings, &GraphStats::allocations, &GraphStats::pipelines,
-                             &GraphStats::submits, &GraphStats::waits, &GraphStats::prepack_batches,
-                             &GraphStats::activation_bytes, &GraphStats::staging_bytes}) {
+    for (const auto field :
+         {&GraphStats::plans, &GraphStats::recordings, &GraphStats::allocations, &GraphStats::pipelines,
+          &GraphStats::submits, &GraphStats::waits, &GraphStats::prepack_batches,
+          &GraphStats::activation_bytes, &GraphStats::staging_bytes}) {
       stats.*field += part.*field;
     }
-    stats.peak_prepack_staging_bytes = std::max(stats.peak_prepack_staging_bytes, part.peak_prepack_staging_bytes);
+    stats.peak_prepack_staging_bytes =
+        std::max(stats.peak_prepack_staging_bytes, part.peak_prepack_staging_bytes);
   }
-  for (const auto& [slot, tensor] : frame_.tensors) stats.activation_bytes += static_cast<std::int64_t>(tensor.nbytes());
+  for (const auto& [slot, tensor] : frame_.tensors)
+    stats.activation_bytes += static_cast<std::int64_t>(tensor.nbytes());
 }
 
 }  // namespace pumice::formats

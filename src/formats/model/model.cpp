@@ -25,10 +25,12 @@ struct LoadedModel {
 std::shared_ptr<const LoadedModel> load_model(const Bytes& file, ModelOptions options) {
   Program program = read_program(file, options);
   ModelInfo info = describe_program(program, options.graph);
-  if (!info.problems.empty()) fail(ErrorKind::Unsupported, "cannot run this model: {}", fmt::join(info.problems, "; "));
+  if (!info.problems.empty())
+    fail(ErrorKind::Unsupported, "cannot run this model: {}", fmt::join(info.problems, "; "));
   if (!options.graph.device) options.graph.device = Device::shared();
   if (!options.graph.weights) options.graph.weights.emplace();
-  return std::make_shared<LoadedModel>(LoadedModel{std::move(program), std::move(info), std::move(options.graph), options.prepare});
+  return std::make_shared<LoadedModel>(
+      LoadedModel{std::move(program), std::move(info), std::move(options.graph), options.prepare});
 }
 
 /// Reads a file with `read`, and names the file in any error that it causes.
@@ -57,7 +59,8 @@ struct Model::State {
   explicit State(std::shared_ptr<const formats::LoadedModel> model)
       : loaded(std::move(model)), runners(loaded->program.methods.size()) {
     try {
-      for (const formats::Constant& initial : loaded->program.states) states.emplace_back(initial.sizes, initial.dtype, initial.data);
+      for (const formats::Constant& initial : loaded->program.states)
+        states.emplace_back(initial.sizes, initial.dtype, initial.data);
       const std::optional<std::size_t> method = find_method({});
       if (loaded->prepare && method && runner_at(*method).has_fixed_start()) {
         runners[*method]->prepare();
@@ -74,17 +77,21 @@ struct Model::State {
     const std::vector<MethodInfo>& methods = loaded->info.methods;
     if (name.empty() && methods.size() == 1) return 0;
     const auto found = std::ranges::find(methods, name.empty() ? "forward" : name, &MethodInfo::name);
-    return found == methods.end() ? std::nullopt : std::optional(static_cast<std::size_t>(found - methods.begin()));
+    return found == methods.end() ? std::nullopt
+                                  : std::optional(static_cast<std::size_t>(found - methods.begin()));
   }
 
   std::size_t index_of(std::string_view name) const {
     if (const auto index = find_method(name)) return *index;
-    fail(ErrorKind::InvalidArgument, "the model has no method '{}'; it has {}", name.empty() ? "forward" : name,
+    fail(ErrorKind::InvalidArgument, "the model has no method '{}'; it has {}",
+         name.empty() ? "forward" : name,
          fmt::join(loaded->info.methods | std::views::transform(&MethodInfo::name), ", "));
   }
 
   formats::MethodRunner& runner_at(std::size_t index) {
-    if (!runners[index]) runners[index] = std::make_unique<formats::MethodRunner>(loaded->program.methods[index], loaded->options, states);
+    if (!runners[index])
+      runners[index] =
+          std::make_unique<formats::MethodRunner>(loaded->program.methods[index], loaded->options, states);
     return *runners[index];
   }
 
@@ -104,7 +111,8 @@ Model::Model(const std::filesystem::path& path, ModelOptions options)
       })) {}
 
 Model::Model(Buffer file, ModelOptions options)
-    : state_(std::make_unique<State>(formats::load_model({file.bytes, std::move(file.owner)}, std::move(options)))) {}
+    : state_(std::make_unique<State>(
+          formats::load_model({file.bytes, std::move(file.owner)}, std::move(options)))) {}
 
 Model::Model(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Model::Model(Model&&) noexcept = default;
@@ -119,7 +127,9 @@ ModelInfo Model::inspect(const std::filesystem::path& path, const ModelOptions& 
 
 const ModelInfo& Model::info() const { return state_->loaded->info; }
 
-const MethodInfo& Model::method(std::string_view name) const { return info().methods[state_->index_of(name)]; }
+const MethodInfo& Model::method(std::string_view name) const {
+  return info().methods[state_->index_of(name)];
+}
 
 std::vector<Output> Model::run(std::span<const Input> inputs, std::string_view method) {
   return state_->run(inputs, method, nullptr);
@@ -142,7 +152,8 @@ GraphStats Model::stats() const {
   for (const auto& runner : state_->runners) {
     if (runner) runner->add_stats(stats, runner.get() == state_->last_runner);
   }
-  for (const DeviceTensor& tensor : state_->states) stats.state_bytes += static_cast<std::int64_t>(tensor.nbytes());
+  for (const DeviceTensor& tensor : state_->states)
+    stats.state_bytes += static_cast<std::int64_t>(tensor.nbytes());
   stats.device_bytes = stats.weight_bytes + stats.activation_bytes + stats.staging_bytes + stats.state_bytes;
   return stats;
 }

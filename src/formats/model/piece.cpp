@@ -19,7 +19,8 @@ class PieceBuilder {
 
   Piece build(std::size_t start) && {
     for (std::size_t position = 0; start == 0 && position < inputs_.size(); ++position) {
-      if (std::holds_alternative<TensorView>(inputs_[position])) unstaged_inputs_[method_.inputs[position].slot] = position;
+      if (std::holds_alternative<TensorView>(inputs_[position]))
+        unstaged_inputs_[method_.inputs[position].slot] = position;
     }
     for (position_ = start; position_ < method_.instructions.size();) {
       const Instruction& instruction = method_.instructions[position_++];
@@ -79,12 +80,15 @@ class PieceBuilder {
     const ValueRef source = value_of(move.from);
     const auto* variable = std::get_if<Variable>(&value_at(move.to));
     const bool may_change = std::holds_alternative<State>(value_at(move.from));
-    set(move.to, converted(may_change ? copy_of(source) : source, variable != nullptr ? variable->dtype : std::nullopt));
+    set(move.to, converted(may_change ? copy_of(source) : source,
+                           variable != nullptr ? variable->dtype : std::nullopt));
     return std::nullopt;
   }
 
   // Stopping here keeps the loop's body from being compiled twice.
-  Exit apply(const Label& label) { return context_.flow.starts_loop(label) ? Exit({position_}) : std::nullopt; }
+  Exit apply(const Label& label) {
+    return context_.flow.starts_loop(label) ? Exit(Piece::Continue{position_}) : std::nullopt;
+  }
 
   Exit apply(const Jump& jump) {
     const std::size_t target = context_.flow.target_of(jump);
@@ -133,7 +137,8 @@ class PieceBuilder {
     return std::visit(runtime::Overloaded{[](std::monostate) { return Argument(std::nullopt); },
                                           [&](const List& list) {
                                             Argument::List items;
-                                            for (const Slot item : list.items) items.push_back(argument(item));
+                                            for (const Slot item : list.items)
+                                              items.push_back(argument(item));
                                             return Argument(items);
                                           },
                                           [&]<typename Type>(const Type& value) {
@@ -154,7 +159,9 @@ class PieceBuilder {
                                    [&](const List&) { return graph().add_scalar_list(argument(slot)); },
                                    [&](const Constant& constant) { return add_constant(constant); },
                                    [&](const State& state) { return add_state(state); },
-                                   [&](const Variable& variable) { return variable.dtype ? add_tensor(slot) : add_number(slot); },
+                                   [&](const Variable& variable) {
+                                     return variable.dtype ? add_tensor(slot) : add_number(slot);
+                                   },
                                    [&](const auto& scalar) { return graph().add_scalar(scalar); }},
                value_at(slot));
   }
@@ -187,15 +194,17 @@ class PieceBuilder {
     const MethodInput& input = method_.inputs[position];
     const auto& tensor = std::get<TensorView>(inputs_[position]);
     const Sizes sizes(tensor.sizes.begin(), tensor.sizes.end());
-    TensorOptions options{.name = input.info.name.empty() ? "input " + std::to_string(position) : input.info.name,
-                          .min_sizes = input.info.min_sizes,
-                          .max_sizes = input.info.max_sizes,
-                          .dim_order = input.dim_order};
+    TensorOptions options{
+        .name = input.info.name.empty() ? "input " + std::to_string(position) : input.info.name,
+        .min_sizes = input.info.min_sizes,
+        .max_sizes = input.info.max_sizes,
+        .dim_order = input.dim_order};
     for (const SizeRule& rule : input.rules) options.dynamic_dims.push_back(static_cast<int>(rule.dim));
     if (tensor.data != nullptr && !is_floating(tensor.dtype) && input.dim_order.empty() &&
         byte_count(sizes, DType::UInt8) <= kMaxExampleElements) {
       const HostTensor wide(tensor, DType::Int64);
-      options.example_values.assign(wide.elements<std::int64_t>().begin(), wide.elements<std::int64_t>().end());
+      options.example_values.assign(wide.elements<std::int64_t>().begin(),
+                                    wide.elements<std::int64_t>().end());
     }
     const IOValueRef added = graph().add_input_tensor(sizes, input.info.dtype, options);
     piece_.inputs.push_back({position, added.staging});
@@ -210,8 +219,9 @@ class PieceBuilder {
       return graph().add_scalar(*real);
     }
     const auto* truth = std::get_if<bool>(&stored->second);
-    const ValueRef symint = graph().add_symint(truth != nullptr ? *truth : std::get<std::int64_t>(stored->second),
-                                               {.min = std::numeric_limits<std::int64_t>::min(), .max = kUnbounded});
+    const ValueRef symint =
+        graph().add_symint(truth != nullptr ? *truth : std::get<std::int64_t>(stored->second),
+                           {.min = std::numeric_limits<std::int64_t>::min(), .max = kUnbounded});
     piece_.symints.emplace_back(slot, symint);
     return truth != nullptr ? graph().add_operator("_operator.ne", {symint, 0}) : symint;
   }
@@ -243,8 +253,11 @@ class PieceBuilder {
   /// Leaves in the frame whatever later pieces may read.
   void hand_over(Piece::Continue exit) {
     const std::vector<bool> live = context_.flow.live_at(exit.next);
-    const std::vector<bool> live_otherwise = exit.condition == ValueRef{} ? live : context_.flow.live_at(exit.otherwise);
-    const auto is_live = [&](Slot slot) { return live[static_cast<std::size_t>(slot)] || live_otherwise[static_cast<std::size_t>(slot)]; };
+    const std::vector<bool> live_otherwise =
+        exit.condition == ValueRef{} ? live : context_.flow.live_at(exit.otherwise);
+    const auto is_live = [&](Slot slot) {
+      return live[static_cast<std::size_t>(slot)] || live_otherwise[static_cast<std::size_t>(slot)];
+    };
     for (const auto& [slot, position] : std::map(unstaged_inputs_)) {
       if (is_live(slot)) value_of(slot);
     }
@@ -261,7 +274,8 @@ class PieceBuilder {
         updates.emplace_back(resident_[slot], copy_of(value));
       } else {
         const DeviceTensor& stored =
-            context_.frame.tensors.try_emplace(slot, graph().sizes_of(value), graph().dtype_of(value)).first->second;
+            context_.frame.tensors.try_emplace(slot, graph().sizes_of(value), graph().dtype_of(value))
+                .first->second;
         graph().set_output_tensor(converted(value, stored.dtype()), stored);
       }
     }

@@ -15,8 +15,8 @@ struct Frame {
   std::map<Slot, Number> numbers;
 };
 
-/// A stretch of a method that runs as one graph. Most methods are one piece: a piece ends early only where the host
-/// must learn a value to know how to go on.
+/// A stretch of a method that runs as one graph. Most methods are one piece: a piece ends early only where
+/// the host must learn a value to know how to go on.
 struct Piece {
   struct StagedInput {
     std::size_t position;  ///< Among the method's inputs.
@@ -52,8 +52,8 @@ struct PieceContext {
   Frame& frame;
 };
 
-/// Builds the graph that starts at an instruction, for the sizes and values now in the frame. The one that starts
-/// at 0 takes the tensors among `inputs`.
+/// Builds the graph that starts at an instruction, for the sizes and values now in the frame. The one that
+/// starts at 0 takes the tensors among `inputs`.
 Piece build_piece(const PieceContext& context, std::size_t start, std::span<const Input> inputs);
 
 }  // namespace pumice::formats

@@ -52,14 +52,16 @@ GraphReader::GraphReader(MethodBuilder& builder, const Json& graph, int depth)
 
 const std::string* GraphReader::name_in(const Json& argument) {
   const Tagged tagged(argument);
-  const Json* name = !tagged.value.is_object() ? nullptr
-                                               : optional_member(tagged.value, tagged.tag == "as_tensor" ? "name" : "as_name");
+  const Json* name = !tagged.value.is_object()
+                         ? nullptr
+                         : optional_member(tagged.value, tagged.tag == "as_tensor" ? "name" : "as_name");
   return name != nullptr ? &string_of(*name) : nullptr;
 }
 
 std::vector<Slot> GraphReader::append(const std::vector<Slot>& inputs) {
   const Json::array_t& placeholders = items_of(graph_.at("inputs"));
-  check(placeholders.size() == inputs.size(), "a graph with {} inputs is given {}", placeholders.size(), inputs.size());
+  check(placeholders.size() == inputs.size(), "a graph with {} inputs is given {}", placeholders.size(),
+        inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (const std::string* name = name_in(placeholders[i])) names_[*name] = inputs[i];
   }
@@ -91,7 +93,8 @@ Slot GraphReader::read_tagged(std::string_view tag, const Json& value) {
   if (tag == "as_none" || tag == "as_device" || tag == "as_layout" || tag == "as_memory_format") return kNone;
   if (tag == "as_sym_int" || tag == "as_sym_bool" || tag == "as_sym_float" || tag == "as_optional_tensor") {
     const Tagged inner(value);
-    check(!inner.tag.starts_with("as_sym") && !inner.tag.starts_with("as_optional"), "{} holds {}", tag, inner.tag);
+    check(!inner.tag.starts_with("as_sym") && !inner.tag.starts_with("as_optional"), "{} holds {}", tag,
+          inner.tag);
     return read_tagged(inner.tag, inner.value);
   }
   if (tag.ends_with('s') && value.is_array() && !tag.ends_with("ss")) {
@@ -108,8 +111,10 @@ std::vector<Slot> GraphReader::declare_results(const Json& node) {
   const auto declare_tensor = [&](const std::string& name) {
     const Json& meta = meta_of(name);
     const std::size_t rank = items_of(meta.at("sizes")).size();
-    if (rank > kMaxRank) fail(ErrorKind::Unsupported, "{:?} has {} dimensions; the limit is {}", name, rank, kMaxRank);
-    results.push_back(names_[name] = builder_.tensor(dtype_from_pt2(meta.at("dtype"), builder_.program()), rank));
+    if (rank > kMaxRank)
+      fail(ErrorKind::Unsupported, "{:?} has {} dimensions; the limit is {}", name, rank, kMaxRank);
+    results.push_back(names_[name] =
+                          builder_.tensor(dtype_from_pt2(meta.at("dtype"), builder_.program()), rank));
   };
   for (const Json& output : items_of(node.at("outputs"))) {
     const Tagged tagged(output);

@@ -34,7 +34,8 @@ void GraphReader::append_higher_order(std::string_view name, const Json& node) {
     append_inline(1, 2);
   } else if (name == "invoke_subgraph" && inputs.size() >= 2) {
     append_inline(0, 2);
-  } else if (name == "wrap_with_autocast" && inputs.size() >= 5 && inputs[2].at("arg").value("as_bool", true) == false) {
+  } else if (name == "wrap_with_autocast" && inputs.size() >= 5 &&
+             inputs[2].at("arg").value("as_bool", true) == false) {
     append_inline(4, 5);
   } else {
     builder_.call({.name = fmt::format("higher_order.{}", name), .arguments = {}, .results = results});
@@ -60,7 +61,8 @@ void GraphReader::move_all(const std::vector<Slot>& from, std::span<const Slot> 
   if (to.size() == 1 && to[0] == kNone) return;
   check(from.size() == to.size(), "a subgraph gives {} values where {} are expected", from.size(), to.size());
   std::vector<Slot> copies;
-  for (const Slot source : from) builder_.move(source, copies.emplace_back(builder_.add(builder_.declared(source))));
+  for (const Slot source : from)
+    builder_.move(source, copies.emplace_back(builder_.add(builder_.declared(source))));
   for (std::size_t i = 0; i < to.size(); ++i) {
     if (to[i] != kNone) builder_.move(copies[i], to[i]);
   }
@@ -93,9 +95,11 @@ void GraphReader::append_while(std::span<const Json> inputs, const std::vector<S
 }
 
 // The results are the carried values, and then the stacks.
-void GraphReader::append_scan(const Json& body, const std::vector<Slot>& initial, const std::vector<Slot>& scanned,
-                              const std::vector<Slot>& extra, const std::vector<Slot>& results) {
-  check(!scanned.empty() && initial.size() <= results.size(), "a loop has nothing to scan, or too few results");
+void GraphReader::append_scan(const Json& body, const std::vector<Slot>& initial,
+                              const std::vector<Slot>& scanned, const std::vector<Slot>& extra,
+                              const std::vector<Slot>& results) {
+  check(!scanned.empty() && initial.size() <= results.size(),
+        "a loop has nothing to scan, or too few results");
   const auto carried_count = std::ssize(initial);
   const std::vector<Slot> carried(results.begin(), results.begin() + carried_count);
   const Slot zero = builder_.integer(0);
@@ -110,11 +114,14 @@ void GraphReader::append_scan(const Json& body, const std::vector<Slot>& initial
   for (const Slot sequence : scanned) {
     const Variable whole = builder_.declared(sequence);
     check(whole.rank > 0, "a loop scans a value that has no rows");
-    operands.push_back(builder_.compute("aten.select_copy.int", {sequence, zero, index}, {whole.dtype, whole.rank - 1}));
+    operands.push_back(
+        builder_.compute("aten.select_copy.int", {sequence, zero, index}, {whole.dtype, whole.rank - 1}));
   }
   const std::vector<Slot> outputs = append_subgraph(body, joined(std::move(operands), extra));
-  check(outputs.size() == results.size(), "a loop's body gives {} values for {} results", outputs.size(), results.size());
-  builder_.store_rows({results.begin() + carried_count, results.end()}, {outputs.begin() + carried_count, outputs.end()}, index, count);
+  check(outputs.size() == results.size(), "a loop's body gives {} values for {} results", outputs.size(),
+        results.size());
+  builder_.store_rows({results.begin() + carried_count, results.end()},
+                      {outputs.begin() + carried_count, outputs.end()}, index, count);
   move_all({outputs.begin(), outputs.begin() + carried_count}, carried);
   builder_.call({"_operator.add", {index, builder_.integer(1)}, {}, {index}});
   builder_.jump(turn, builder_.compute("_operator.ge", {index, count}, {}));

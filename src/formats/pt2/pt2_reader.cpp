@@ -27,7 +27,8 @@ Json parse_json(const Bytes& text) {
     if (letter == '\\') ++i;
     quoted ^= letter == '"';
     if (!quoted) depth += int{letter == '[' || letter == '{'} - int{letter == ']' || letter == '}'};
-    if (depth > kMaxJsonDepth) fail(ErrorKind::Unsupported, "the program nests past the limit of {} subgraphs", kMaxNesting);
+    if (depth > kMaxJsonDepth)
+      fail(ErrorKind::Unsupported, "the program nests past the limit of {} subgraphs", kMaxNesting);
   }
   return Json::parse(text.text());
 }
@@ -51,16 +52,21 @@ class StoredWeights {
       const Json* entry = optional_member(index.at("config"), name);
       if (entry == nullptr) continue;
       if (entry->at("use_pickle").get<bool>()) {
-        builder.program().report("some weights are pickled tensor subclasses: save the model with pumice.export");
+        builder.program().report(
+            "some weights are pickled tensor subclasses: save the model with pumice.export");
         return builder.tensor(DType::UInt8, 0);
       }
       const Json& meta = entry->at("tensor_meta");
       const DType dtype = dtype_from_pt2(meta.at("dtype"), builder.program());
       const std::int64_t offset = integer_of(meta.at("storage_offset").at("as_int"));
-      check(offset >= 0 && offset <= kMaxTensorBytes, "the weight {:?} has a storage offset of {}", name, offset);
-      const Bytes storage = archive_->read(fmt::format("data/{}/{}", kind, string_of(entry->at("path_name"))));
-      const Bytes bytes = storage.from(std::min(static_cast<std::uint64_t>(offset * size_of(dtype)), storage.size()), name);
-      return builder.constant(dtype, fixed_integers(meta.at("sizes")), bytes.as_constant(fixed_integers(meta.at("strides"))));
+      check(offset >= 0 && offset <= kMaxTensorBytes, "the weight {:?} has a storage offset of {}", name,
+            offset);
+      const Bytes storage =
+          archive_->read(fmt::format("data/{}/{}", kind, string_of(entry->at("path_name"))));
+      const Bytes bytes =
+          storage.from(std::min(static_cast<std::uint64_t>(offset * size_of(dtype)), storage.size()), name);
+      return builder.constant(dtype, fixed_integers(meta.at("sizes")),
+                              bytes.as_constant(fixed_integers(meta.at("strides"))));
     }
     return std::nullopt;
   }
@@ -73,8 +79,8 @@ class StoredWeights {
 /// Reads one exported program into a method.
 class ExportedProgramReader {
  public:
-  ExportedProgramReader(ProgramBuilder& program, std::string name, const Json& document, StoredWeights weights,
-                        const ModelOptions& options)
+  ExportedProgramReader(ProgramBuilder& program, std::string name, const Json& document,
+                        StoredWeights weights, const ModelOptions& options)
       : builder_(program, std::move(name)),
         module_(document.at("graph_module")),
         ranges_(document.at("range_constraints")),
@@ -83,13 +89,15 @@ class ExportedProgramReader {
         options_(options) {
     const std::int64_t version = integer_of(document.at("schema_version").at("major"));
     if (version != kSchemaMajorVersion) {
-      fail(ErrorKind::Unsupported, "its schema is version {}, and Pumice reads version {}", version, kSchemaMajorVersion);
+      fail(ErrorKind::Unsupported, "its schema is version {}, and Pumice reads version {}", version,
+           kSchemaMajorVersion);
     }
   }
 
   void read() && {
     std::vector<Slot> inputs;
-    for (const Json& spec : items_of(module_.at("signature").at("input_specs"))) inputs.push_back(read_input(Tagged(spec)));
+    for (const Json& spec : items_of(module_.at("signature").at("input_specs")))
+      inputs.push_back(read_input(Tagged(spec)));
     read_outputs(graph_.append(inputs));
     for (const Json& entry : items_of(module_.at("module_call_graph"))) {
       const Json* signature = optional_member(entry, "signature");
@@ -113,7 +121,9 @@ class ExportedProgramReader {
     const std::string* name = GraphReader::name_in(argument);
     if (name == nullptr) return {describe_literal(builder_[graph_.read_argument(argument)])};
     if (tag == "as_tensor") return describe_tensor(*name);
-    MethodInput number{describe_literal(tag == "as_sym_bool" ? Value(false) : tag == "as_sym_float" ? Value(0.0) : Value(std::int64_t{0}))};
+    MethodInput number{describe_literal(tag == "as_sym_bool"    ? Value(false)
+                                        : tag == "as_sym_float" ? Value(0.0)
+                                                                : Value(std::int64_t{0}))};
     number.info.name = *name;
     if (tag == "as_sym_int") {
       const Json* expression = optional_member(module_.at("graph").at("sym_int_values").at(*name), "as_expr");
@@ -126,7 +136,8 @@ class ExportedProgramReader {
   Slot read_input(const Tagged& spec) {
     if (spec.tag == "parameter" || spec.tag == "buffer" || spec.tag == "tensor_constant") {
       const std::string& name = string_of(spec.value.at(fmt::format("{}_name", spec.tag)));
-      return weight_slots_[name] = read_weight(name, describe_tensor(string_of(spec.value.at("arg").at("name"))).info);
+      return weight_slots_[name] =
+                 read_weight(name, describe_tensor(string_of(spec.value.at("arg").at("name"))).info);
     }
     if (spec.tag != "user_input" && spec.tag != "constant_input") {
       builder_.program().report(fmt::format("inputs of the kind {:?} are not supported", spec.tag));
@@ -135,14 +146,16 @@ class ExportedProgramReader {
     const Json& argument = spec.value.at(spec.tag == "user_input" ? "arg" : "value");
     MethodInput input = describe(argument);
     if (spec.tag == "constant_input") input.info.name = string_of(spec.value.at("name"));
-    input.slot = GraphReader::name_in(argument) == nullptr    ? graph_.read_argument(argument)
-                 : input.info.kind == ValueInfo::Kind::Tensor ? builder_.tensor(input.info.dtype, input.info.max_sizes.size())
-                                                              : builder_.number();
+    input.slot = GraphReader::name_in(argument) == nullptr ? graph_.read_argument(argument)
+                 : input.info.kind == ValueInfo::Kind::Tensor
+                     ? builder_.tensor(input.info.dtype, input.info.max_sizes.size())
+                     : builder_.number();
     return builder_.method().inputs.emplace_back(std::move(input)).slot;
   }
 
   Slot read_weight(const std::string& name, const ValueInfo& info) {
-    if (const auto given = add_given_weight(builder_, options_, name, info.dtype, info.max_sizes)) return *given;
+    if (const auto given = add_given_weight(builder_, options_, name, info.dtype, info.max_sizes))
+      return *given;
     const std::optional<Slot> stored = weights_.add(builder_, name);
     check(stored.has_value(), "the weight {:?} is missing", name);
     return *stored;
@@ -152,7 +165,8 @@ class ExportedProgramReader {
   void read_outputs(const std::vector<Slot>& slots) {
     const Json::array_t& specs = items_of(module_.at("signature").at("output_specs"));
     const Json::array_t& arguments = items_of(module_.at("graph").at("outputs"));
-    check(specs.size() == slots.size(), "the signature has {} outputs, and the graph {}", specs.size(), slots.size());
+    check(specs.size() == slots.size(), "the signature has {} outputs, and the graph {}", specs.size(),
+          slots.size());
     std::vector<std::pair<Slot, Slot>> updates;
     std::map<std::string_view, Slot> new_inputs;
     for (std::size_t i = 0; i < specs.size(); ++i) {
@@ -162,7 +176,8 @@ class ExportedProgramReader {
       } else if (spec.tag == "user_input_mutation") {
         new_inputs[string_of(spec.value.at("user_input_name"))] = snapshot(slots[i]);
       } else if (spec.tag == "buffer_mutation" || spec.tag == "parameter_mutation") {
-        const std::string& name = string_of(spec.value.at(spec.tag == "buffer_mutation" ? "buffer_name" : "parameter_name"));
+        const std::string& name =
+            string_of(spec.value.at(spec.tag == "buffer_mutation" ? "buffer_name" : "parameter_name"));
         check(weight_slots_.contains(name), "the program changes {:?}, which it does not have", name);
         updates.emplace_back(snapshot(slots[i]), weight_slots_[name]);
       } else {
@@ -188,7 +203,8 @@ class ExportedProgramReader {
 
   /// A buffer's value from before the updates.
   Slot snapshot(Slot slot) {
-    if (!std::holds_alternative<Constant>(builder_[slot]) && !std::holds_alternative<State>(builder_[slot])) return slot;
+    if (!std::holds_alternative<Constant>(builder_[slot]) && !std::holds_alternative<State>(builder_[slot]))
+      return slot;
     const Slot copy = builder_.add(builder_.declared(slot));
     builder_.move(slot, copy);
     return copy;
@@ -231,7 +247,9 @@ void read_archive(const Bytes& file, const ModelOptions& options, ProgramBuilder
     program.spend(text.size() / 64);
     const Json document = parse_json(text);
     const bool is_default = name == "model" && !archive.contains("models/forward.json");
-    ExportedProgramReader(program, is_default ? "forward" : name, document, StoredWeights(archive, name), options).read();
+    ExportedProgramReader(program, is_default ? "forward" : name, document, StoredWeights(archive, name),
+                          options)
+        .read();
   }
 }
 

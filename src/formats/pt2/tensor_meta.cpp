@@ -26,7 +26,8 @@ std::optional<SizeRule> combine(SizeRule left, SizeRule right, bool is_sum) {
   return left;
 }
 
-/// Reads a size as SymPy's `srepr` prints it, if it is linear in one symbol: only such sizes can be those of inputs.
+/// Reads a size as SymPy's `srepr` prints it, if it is linear in one symbol: only such sizes can be those of
+/// inputs.
 std::optional<SizeRule> parse_linear(std::string_view& text, int depth) {
   std::optional<SizeRule> rule;
   if (consume(text, "Integer(")) {
@@ -34,16 +35,19 @@ std::optional<SizeRule> parse_linear(std::string_view& text, int depth) {
     std::from_chars(text.data(), text.data() + text.size(), rule->offset);
   } else if (consume(text, "Symbol('")) {
     rule = SizeRule{.symbol = std::string(text.substr(0, text.find('\'')))};
-  } else if (const bool is_sum = consume(text, "Add("); (is_sum || consume(text, "Mul(")) && depth < kMaxNesting) {
+  } else if (const bool is_sum = consume(text, "Add(");
+             (is_sum || consume(text, "Mul(")) && depth < kMaxNesting) {
     rule = parse_linear(text, depth + 1);
     while (rule && consume(text, ", ")) {
       const std::optional<SizeRule> operand = parse_linear(text, depth + 1);
       rule = operand ? combine(*rule, *operand, is_sum) : std::nullopt;
-      if (rule && std::max(std::abs(rule->scale), std::abs(rule->offset)) > kLargestCoefficient) return std::nullopt;
+      if (rule && std::max(std::abs(rule->scale), std::abs(rule->offset)) > kLargestCoefficient)
+        return std::nullopt;
     }
   }
   const std::size_t end = text.find(')');
-  if (!rule || end == std::string_view::npos || rule->offset > kLargestCoefficient || rule->offset < -kLargestCoefficient) {
+  if (!rule || end == std::string_view::npos || rule->offset > kLargestCoefficient ||
+      rule->offset < -kLargestCoefficient) {
     return std::nullopt;
   }
   text.remove_prefix(end + 1);
@@ -59,14 +63,15 @@ std::pair<std::int64_t, std::int64_t> range_of(const SizeRule& rule, const Json&
   };
   // Export assumes that a symbol is at least 2 while tracing, and lets it be 0 or 1 afterwards.
   const std::int64_t least = bound("min_val", 0);
-  return {least > 2 * rule.scale + rule.offset ? least : std::max<std::int64_t>(rule.offset, 0), bound("max_val", kUnbounded)};
+  return {least > 2 * rule.scale + rule.offset ? least : std::max<std::int64_t>(rule.offset, 0),
+          bound("max_val", kUnbounded)};
 }
 
 }  // namespace
 
 DType dtype_from_pt2(const Json& code, ProgramBuilder& program) {
   const std::int64_t number = std::clamp<std::int64_t>(integer_of(code), 0, 1000);
-  const std::int64_t scalar_type = number == 13                  ? 15  // bfloat16
+  const std::int64_t scalar_type = number == 13                   ? 15  // bfloat16
                                    : number >= 29 && number <= 33 ? 23  // float8
                                    : number == 34 || number == 35 ? 28  // uint32 and uint64
                                                                   : number - 1;

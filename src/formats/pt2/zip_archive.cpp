@@ -15,7 +15,8 @@ struct ZipArchive::Reader {
   ~Reader() { mz_zip_reader_end(&zip); }
 
   void check_status(mz_bool succeeded) {
-    check(succeeded != 0, "the archive is cut short or damaged: {}", mz_zip_get_error_string(mz_zip_peek_last_error(&zip)));
+    check(succeeded != 0, "the archive is cut short or damaged: {}",
+          mz_zip_get_error_string(mz_zip_peek_last_error(&zip)));
   }
 
   mz_zip_archive_file_stat stat(unsigned index) {
@@ -38,7 +39,8 @@ ZipArchive::~ZipArchive() = default;
 
 std::vector<std::string> ZipArchive::names_starting_with(std::string_view prefix) const {
   std::vector<std::string> names;
-  for (auto entry = entries_.lower_bound(prefix); entry != entries_.end() && entry->first.starts_with(prefix); ++entry) {
+  for (auto entry = entries_.lower_bound(prefix); entry != entries_.end() && entry->first.starts_with(prefix);
+       ++entry) {
     names.push_back(entry->first);
   }
   return names;
@@ -67,10 +69,13 @@ Bytes ZipArchive::read(std::string_view name, std::int64_t limit) {
   check(stat.m_uncomp_size / kBestDeflateRatio <= file_.size(), "the length of {:?} is damaged", name);
   unpacked_bytes_ += stat.m_uncomp_size;
   if (std::cmp_greater(unpacked_bytes_, kMaxUnpackedBytes)) {
-    fail(ErrorKind::Unsupported, "compressed entries are past the limit of {} bytes; store them uncompressed", kMaxUnpackedBytes);
+    fail(ErrorKind::Unsupported, "compressed entries are past the limit of {} bytes; store them uncompressed",
+         kMaxUnpackedBytes);
   }
-  const auto unpacked = std::make_shared<HostTensor>(DType::UInt8, Sizes{static_cast<std::int64_t>(stat.m_uncomp_size)});
-  reader_->check_status(mz_zip_reader_extract_to_mem(&reader_->zip, entry.index, unpacked->bytes().data(), unpacked->bytes().size(), 0));
+  const auto unpacked =
+      std::make_shared<HostTensor>(DType::UInt8, Sizes{static_cast<std::int64_t>(stat.m_uncomp_size)});
+  reader_->check_status(mz_zip_reader_extract_to_mem(&reader_->zip, entry.index, unpacked->bytes().data(),
+                                                     unpacked->bytes().size(), 0));
   return entry.bytes.emplace(unpacked->bytes(), unpacked);
 }
 

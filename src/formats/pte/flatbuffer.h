@@ -68,7 +68,9 @@ Slot add_literal(MethodBuilder& builder, const WireValue& value) {
     case Kind::String: return builder.add(std::string(view_of(value.content_as_String()->value())));
     case Kind::DoubleList: return add_literal_list<double>(builder, value.content_as_DoubleList()->items());
     case Kind::BoolList: return add_literal_list<bool>(builder, value.content_as_BoolList()->items());
-    default: fail(ErrorKind::InvalidModel, "a value is of the unexpected kind {}", static_cast<int>(value.content_type()));
+    default:
+      fail(ErrorKind::InvalidModel, "a value is of the unexpected kind {}",
+           static_cast<int>(value.content_type()));
   }
 }
 

@@ -10,7 +10,8 @@
 
 namespace pumice::formats {
 
-NamedData::NamedData(const ModelOptions& options, ProgramBuilder& program) : options_(options), program_(program) {
+NamedData::NamedData(const ModelOptions& options, ProgramBuilder& program)
+    : options_(options), program_(program) {
   for (const std::filesystem::path& path : options.data_files) {
     const Bytes file = Bytes::of_file(path);
     try {
@@ -27,28 +28,33 @@ void NamedData::add(std::string_view key, Bytes bytes) {
 }
 
 void NamedData::add_data_file(const Bytes& file) {
-  check(file.has_at(4, "FT01") && file.has_at(8, "FH01"), "this is {}, not a .ptd file", name_of_file_type(file));
+  check(file.has_at(4, "FT01") && file.has_at(8, "FH01"), "this is {}, not a .ptd file",
+        name_of_file_type(file));
   const Bytes aligned = file.aligned();
   const auto& root = verified<wire::DataFile>(aligned, "FT01", "the index");
   const auto segment_base = file.read<std::uint64_t>(32, "the header");
   for (const auto* entry : copy_of<const wire::NamedSegment*>(root.named_data(), program_)) {
     const wire::Segment& segment = *item_at(root.segments(), entry->segment(), "segment");
-    add(view_of(entry->key()), file.from(segment_base, "the data").slice(segment.offset(), segment.size(), "a segment"));
+    add(view_of(entry->key()),
+        file.from(segment_base, "the data").slice(segment.offset(), segment.size(), "a segment"));
   }
 }
 
-Slot NamedData::add_constant(MethodBuilder& builder, std::string_view key, DType dtype, Sizes sizes, Sizes strides) {
+Slot NamedData::add_constant(MethodBuilder& builder, std::string_view key, DType dtype, Sizes sizes,
+                             Sizes strides) {
   program_.spend(key.size() / 8);
   if (const auto given = add_given_weight(builder, options_, key, dtype, sizes)) return *given;
   auto entry = entries_.find(key);
   if (entry == entries_.end() && options_.find_data) {
-    if (const auto found = options_.find_data(key)) entry = entries_.emplace(key, Bytes(found->bytes, found->owner)).first;
+    if (const auto found = options_.find_data(key))
+      entry = entries_.emplace(key, Bytes(found->bytes, found->owner)).first;
   }
   if (entry != entries_.end()) {
     return builder.constant(dtype, std::move(sizes), entry->second.as_constant(std::move(strides)));
   }
   if (!std::exchange(reported_missing_, true)) {
-    program_.report(fmt::format("weights such as {:?} are kept in a .ptd file that was not given: pass it as data", key));
+    program_.report(
+        fmt::format("weights such as {:?} are kept in a .ptd file that was not given: pass it as data", key));
   }
   return builder.tensor(dtype, sizes.size());
 }

@@ -17,7 +17,8 @@ class NamedData {
   void add_data_file(const Bytes& file);
 
   /// Adds the constant stored under `key`. If there is none, reports that and adds a stand-in.
-  Slot add_constant(MethodBuilder& builder, std::string_view key, DType dtype, Sizes sizes, Sizes strides = {});
+  Slot add_constant(MethodBuilder& builder, std::string_view key, DType dtype, Sizes sizes,
+                    Sizes strides = {});
 
  private:
   const ModelOptions& options_;

@@ -14,9 +14,13 @@ namespace {
 /// Where the exporter puts the buffers that it was asked to share between methods.
 constexpr std::uint32_t kSharedArena = 2;
 
-bool is_external(const wire::PlanTensor& tensor) { return tensor.origin() != nullptr && tensor.origin()->is_external(); }
+bool is_external(const wire::PlanTensor& tensor) {
+  return tensor.origin() != nullptr && tensor.origin()->is_external();
+}
 
-bool has_stored_data(const wire::PlanTensor& tensor) { return tensor.data_index() != 0 || is_external(tensor); }
+bool has_stored_data(const wire::PlanTensor& tensor) {
+  return tensor.data_index() != 0 || is_external(tensor);
+}
 
 }  // namespace
 
@@ -48,7 +52,8 @@ std::vector<int> PlanValues::dim_order_of(const wire::PlanTensor& tensor) const 
   std::vector<int> row_major(sizes_of(tensor).size());
   std::iota(row_major.begin(), row_major.end(), 0);
   if (order == row_major || order.empty()) return {};
-  check(std::ranges::is_permutation(order, row_major), "a tensor's dim order is not an order of its dimensions");
+  check(std::ranges::is_permutation(order, row_major),
+        "a tensor's dim order is not an order of its dimensions");
   return order;
 }
 
@@ -103,13 +108,14 @@ Slot PlanValues::read_tensor(std::int64_t index, const wire::PlanTensor& tensor)
     if (!last_written_at_.contains(*address)) add_state(first_value_at_.at(*address));
     if (slot) return *slot;
     // Made anew for each use, since the base may have changed, or the last use may be in another branch.
-    return builder_.compute("aten.view.default",
-                            {last_written_at_.at(*address), add_literal_list<std::int64_t>(builder_, tensor.sizes())},
-                            {dtype, sizes.size()});
+    return builder_.compute(
+        "aten.view.default",
+        {last_written_at_.at(*address), add_literal_list<std::int64_t>(builder_, tensor.sizes())},
+        {dtype, sizes.size()});
   }
   if (byte_count(sizes, dtype) == 0) {
-    const bool stands_for_none =
-        dtype == DType::UInt8 && sizes == Sizes{0} && tensor.allocation() == nullptr && !has_stored_data(tensor);
+    const bool stands_for_none = dtype == DType::UInt8 && sizes == Sizes{0} &&
+                                 tensor.allocation() == nullptr && !has_stored_data(tensor);
     slot = stands_for_none ? kNone : builder_.constant(dtype, sizes, {});
   } else if (has_stored_data(tensor)) {
     slot = add_stored(tensor);
@@ -125,7 +131,8 @@ Slot PlanValues::add_stored(const wire::PlanTensor& tensor) {
   const Sizes sizes = sizes_of(tensor);
   const Sizes strides = strides_in_order(sizes, dim_order_of(tensor));
   if (is_external(tensor)) {
-    return file_.named_data().add_constant(builder_, view_of(tensor.origin()->name()), dtype_of(tensor), sizes, strides);
+    return file_.named_data().add_constant(builder_, view_of(tensor.origin()->name()), dtype_of(tensor),
+                                           sizes, strides);
   }
   return builder_.constant(dtype_of(tensor), sizes, file_.data_of(tensor).as_constant(strides));
 }
@@ -147,7 +154,8 @@ Slot PlanValues::add_state(std::int64_t index) {
   }
   const PteFile::StateKey key{shared_as, initial.dtype, initial.sizes};
   const auto shared = file_.shared_states().find(key);
-  const State state = shared != file_.shared_states().end() ? shared->second : builder_.program().add_state(initial);
+  const State state =
+      shared != file_.shared_states().end() ? shared->second : builder_.program().add_state(initial);
   if (!shared_as.empty()) file_.shared_states().emplace(key, state);
 
   const Slot slot = builder_.add(state);
@@ -173,8 +181,10 @@ Slot PlanValues::overwrite(std::int64_t index) {
   if (!address || slots_[static_cast<std::size_t>(index)]) return read(index);
   if (!last_written_at_.contains(*address)) return add_state(index);
   const Slot slot = write(index);  // The carry of a scan, in memory that other tensors have used.
-  builder_.call({"aten.zeros.default", {add_literal_list<std::int64_t>(builder_, tensor->sizes())},
-                 {{"dtype", builder_.add(dtype_of(*tensor))}}, {slot}});
+  builder_.call({"aten.zeros.default",
+                 {add_literal_list<std::int64_t>(builder_, tensor->sizes())},
+                 {{"dtype", builder_.add(dtype_of(*tensor))}},
+                 {slot}});
   return slot;
 }
 

@@ -6,8 +6,9 @@ namespace pumice::formats {
 
 /// Gives the values of an execution plan their slots, as its instructions read and write them in order.
 ///
-/// A plan says some things only through its memory addresses. A tensor that is read without having been written is
-/// a view of the last tensor written at its address, or, if there is none, a buffer that lasts between runs.
+/// A plan says some things only through its memory addresses. A tensor that is read without having been
+/// written is a view of the last tensor written at its address, or, if there is none, a buffer that lasts
+/// between runs.
 class PlanValues {
  public:
   PlanValues(PteFile& file, const wire::Plan& plan, MethodBuilder& builder);

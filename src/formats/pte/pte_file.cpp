@@ -28,8 +28,9 @@ Bytes PteFile::inline_bytes(const wire::InlineData& data) const {
 Bytes PteFile::blob_of(const wire::Delegate& delegate) const {
   const wire::BlobLocation* location = delegate.blob();
   check(location != nullptr, "a delegate has no data");
-  return location->in_segment() ? segment(location->index())
-                                : inline_bytes(*item_at(root_.inline_blobs(), location->index(), "delegate blob"));
+  return location->in_segment()
+             ? segment(location->index())
+             : inline_bytes(*item_at(root_.inline_blobs(), location->index(), "delegate blob"));
 }
 
 Bytes PteFile::data_of(const wire::PlanTensor& tensor) const {
@@ -40,7 +41,8 @@ Bytes PteFile::data_of(const wire::PlanTensor& tensor) const {
   } else if (parts == nullptr || count_of(parts->offsets()) == 0) {
     return inline_bytes(*item_at(root_.inline_constants(), tensor.data_index(), "constant"));
   }
-  return segment(parts->segment()).from(item_at(parts->offsets(), tensor.data_index(), "constant"), "a constant");
+  return segment(parts->segment())
+      .from(item_at(parts->offsets(), tensor.data_index(), "constant"), "a constant");
 }
 
 }  // namespace pumice::formats

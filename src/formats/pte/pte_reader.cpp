@@ -18,12 +18,16 @@ using Steps = std::span<const wire::Step* const>;
 class PlanReader {
  public:
   PlanReader(PteFile& file, const wire::Plan& plan, ProgramBuilder& program)
-      : file_(file), plan_(plan), builder_(program, std::string(view_of(plan.name()))), values_(file, plan, builder_) {}
+      : file_(file),
+        plan_(plan),
+        builder_(program, std::string(view_of(plan.name()))),
+        values_(file, plan, builder_) {}
 
   void read() && {
     std::vector<std::vector<const wire::Step*>> chains;
     for (const auto* chain : copy_of<const wire::Chain*>(plan_.chains(), builder_.program())) {
-      find_written_numbers(chains.emplace_back(copy_of<const wire::Step*>(chain->steps(), builder_.program())));
+      find_written_numbers(
+          chains.emplace_back(copy_of<const wire::Step*>(chain->steps(), builder_.program())));
     }
     read_inputs();
     for (const Steps steps : chains) read_chain(steps);
@@ -47,7 +51,8 @@ class PlanReader {
 
   void find_written_numbers(Steps steps) {
     for (const wire::Step* step : steps) {
-      if (const wire::Invocation* call = step->action_as_Kernel(); call != nullptr && count_of(call->arguments()) > 0) {
+      if (const wire::Invocation* call = step->action_as_Kernel();
+          call != nullptr && count_of(call->arguments()) > 0) {
         values_.expect_write(call->arguments()->Get(call->arguments()->size() - 1));
       } else if (const wire::MoveValue* move = step->action_as_Move()) {
         values_.expect_write(move->destination());
@@ -65,9 +70,11 @@ class PlanReader {
   void read_inputs() {
     for (const std::int64_t index : indices(plan_.inputs())) {
       MethodInput input{describe_value(index)};
-      const bool may_vary = input.info.kind == ValueInfo::Kind::Tensor || input.info.kind == ValueInfo::Kind::Int;
+      const bool may_vary =
+          input.info.kind == ValueInfo::Kind::Tensor || input.info.kind == ValueInfo::Kind::Int;
       input.slot = may_vary ? values_.write(index) : values_.read(index);
-      if (const wire::PlanTensor* tensor = values_.tensor_at(index)) input.dim_order = values_.dim_order_of(*tensor);
+      if (const wire::PlanTensor* tensor = values_.tensor_at(index))
+        input.dim_order = values_.dim_order_of(*tensor);
       builder_.method().inputs.push_back(std::move(input));
     }
   }
@@ -95,7 +102,8 @@ class PlanReader {
     for (const wire::Step* step : steps) {
       const wire::JumpUnless* jump = step->action_as_Jump();
       if (jump == nullptr || labels.contains(jump->destination())) continue;
-      check(jump->destination() >= 0 && jump->destination() <= std::ssize(steps), "a jump leaves the program");
+      check(jump->destination() >= 0 && jump->destination() <= std::ssize(steps),
+            "a jump leaves the program");
       labels[jump->destination()] = builder_.add_label();
     }
     for (std::int64_t position = 0;; ++position) {
@@ -112,7 +120,8 @@ class PlanReader {
       } else if (const wire::JumpUnless* jump = step.action_as_Jump()) {
         builder_.jump(labels[jump->destination()], values_.read(jump->condition()));
       } else {
-        check(step.action_type() == wire::Action::Free, "instruction {} is empty, or of an unknown kind", position);
+        check(step.action_type() == wire::Action::Free, "instruction {} is empty, or of an unknown kind",
+              position);
       }
     }
   }
@@ -129,7 +138,8 @@ class PlanReader {
     if (!has_out_arguments || is_number || arguments.empty()) return results;
     if (items_of(arguments.back()) == results) {
       arguments.pop_back();
-    } else if (arguments.size() >= results.size() && std::equal(results.rbegin(), results.rend(), arguments.rbegin())) {
+    } else if (arguments.size() >= results.size() &&
+               std::equal(results.rbegin(), results.rend(), arguments.rbegin())) {
       arguments.resize(arguments.size() - results.size());
     }
     return results;
@@ -163,9 +173,11 @@ class PlanReader {
       const wire::Invocation* kernel = step->action_as_Kernel();
       if (kernel == nullptr) break;
       const ValueIndices compared = indices(kernel->arguments());
-      if (name_of_operator(*kernel) == "executorch_prim::eq.Scalar" && compared.size() == 3 && compared[0] == arguments[2]) {
+      if (name_of_operator(*kernel) == "executorch_prim::eq.Scalar" && compared.size() == 3 &&
+          compared[0] == arguments[2]) {
         const Slot row = values_.read(arguments[1]);
-        return builder_.store_rows({values_.write(arguments[0])}, {row}, values_.read(arguments[2]), values_.read(compared[1]));
+        return builder_.store_rows({values_.write(arguments[0])}, {row}, values_.read(arguments[2]),
+                                   values_.read(compared[1]));
       }
     }
     fail(ErrorKind::Unsupported, "the program calls et_copy_index outside a counted loop");
@@ -174,11 +186,13 @@ class PlanReader {
   bool fits(std::int64_t index, const VulkanDelegate::Port& port) {
     const wire::PlanTensor* tensor = values_.tensor_at(index);
     if (tensor == nullptr || !port.dtype) return !port.dtype;
-    return values_.sizes_of(*tensor) == port.sizes && is_floating(values_.dtype_of(*tensor)) == is_floating(*port.dtype);
+    return values_.sizes_of(*tensor) == port.sizes &&
+           is_floating(values_.dtype_of(*tensor)) == is_floating(*port.dtype);
   }
 
   /// The delegate does not list inputs that it has no use for. Tells them from the others by their sizes.
-  std::vector<Slot> read_delegate_inputs(std::span<const std::int64_t> given, const std::vector<VulkanDelegate::Port>& ports) {
+  std::vector<Slot> read_delegate_inputs(std::span<const std::int64_t> given,
+                                         const std::vector<VulkanDelegate::Port>& ports) {
     const auto match = [&](auto first, auto last, auto port, auto last_port) {
       ValueIndices used;
       for (; first != last && port != last_port; ++first) {
@@ -192,8 +206,9 @@ class PlanReader {
     const ValueIndices latest = match(given.rbegin(), given.rend(), ports.rbegin(), ports.rend());
     check(earliest.size() == ports.size(), "the arguments of a delegate do not fit its inputs");
     if (!std::equal(earliest.begin(), earliest.end(), latest.rbegin(), latest.rend())) {
-      builder_.program().report("a Vulkan delegate ignores one of several like inputs, and the file does not say "
-                                "which: remove the unused input and export again");
+      builder_.program().report(
+          "a Vulkan delegate ignores one of several like inputs, and the file does not say "
+          "which: remove the unused input and export again");
     }
     std::vector<Slot> slots;
     for (const std::int64_t index : earliest) slots.push_back(values_.read(index));
@@ -207,19 +222,22 @@ class PlanReader {
     builder_.program().spend(backend.size());
     builder_.method().backends.emplace_back(backend);
     if (backend != kVulkanBackend) {
-      builder_.program().report(fmt::format(
-          "it was lowered for the backend {:?}: export it again with VulkanPartitioner or with no partitioner", backend));
+      builder_.program().report(
+          fmt::format("it was lowered for the backend {:?}: export it again with VulkanPartitioner or with "
+                      "no partitioner",
+                      backend));
       for (const std::int64_t index : arguments) values_.write(index);
       return;
     }
 
     VulkanDelegate delegate(file_.blob_of(entry), builder_, file_.named_data());
-    check(arguments.size() >= delegate.inputs().size(), "a delegate has {} arguments for {} inputs", arguments.size(),
-          delegate.inputs().size());
-    const std::size_t output_count = std::min(delegate.outputs().size(), arguments.size() - delegate.inputs().size());
+    check(arguments.size() >= delegate.inputs().size(), "a delegate has {} arguments for {} inputs",
+          arguments.size(), delegate.inputs().size());
+    const std::size_t output_count =
+        std::min(delegate.outputs().size(), arguments.size() - delegate.inputs().size());
     const std::size_t update_count = delegate.outputs().size() - output_count;
-    const std::vector<Slot> outputs =
-        delegate.append(read_delegate_inputs(std::span(arguments).first(arguments.size() - output_count), delegate.inputs()));
+    const std::vector<Slot> outputs = delegate.append(
+        read_delegate_inputs(std::span(arguments).first(arguments.size() - output_count), delegate.inputs()));
     if (update_count > 0) {
       builder_.program().report("a Vulkan delegate changes a buffer, and the file does not say which");
     }
@@ -230,9 +248,12 @@ class PlanReader {
 
   void write_delegate_output(Slot output, std::int64_t index) {
     const wire::PlanTensor* tensor = values_.tensor_at(index);
-    if (tensor == nullptr || builder_.declared(output).dtype) return builder_.move(output, values_.write(index));
-    builder_.call({"aten.full.default", {add_literal_list<std::int64_t>(builder_, tensor->sizes()), output},
-                   {{"dtype", builder_.add(values_.dtype_of(*tensor))}}, {values_.write(index)}});
+    if (tensor == nullptr || builder_.declared(output).dtype)
+      return builder_.move(output, values_.write(index));
+    builder_.call({"aten.full.default",
+                   {add_literal_list<std::int64_t>(builder_, tensor->sizes()), output},
+                   {{"dtype", builder_.add(values_.dtype_of(*tensor))}},
+                   {values_.write(index)}});
   }
 
   PteFile& file_;

@@ -14,7 +14,8 @@ namespace {
 DType dtype_from_delegate(int code) {
   constexpr std::array kTypes = {DType::Bool,    DType::UInt8,   DType::Int8,    DType::Int32,
                                  DType::Float16, DType::Float32, DType::Float64, DType::Int64};
-  check(code >= 0 && std::cmp_less(code, kTypes.size()), "a delegate's tensor has the unknown dtype {}", code);
+  check(code >= 0 && std::cmp_less(code, kTypes.size()), "a delegate's tensor has the unknown dtype {}",
+        code);
   return kTypes[static_cast<std::size_t>(code)];
 }
 
@@ -36,8 +37,11 @@ VulkanDelegate::VulkanDelegate(const Bytes& blob, MethodBuilder& builder, NamedD
   constexpr std::string_view kHeader = "a delegate's header";
   constexpr std::string_view kGraph = "a delegate's graph";
   check(blob.has_at(4, "VH00"), "{} is damaged, or of an unknown version", kHeader);
-  flatbuffer_ = blob.slice(blob.read<std::uint32_t>(10, kHeader), blob.read<std::uint32_t>(14, kHeader), kGraph).aligned();
-  raw_constants_ = blob.from(std::min<std::uint64_t>(blob.read<std::uint32_t>(18, kHeader), blob.size()), kHeader);
+  flatbuffer_ =
+      blob.slice(blob.read<std::uint32_t>(10, kHeader), blob.read<std::uint32_t>(14, kHeader), kGraph)
+          .aligned();
+  raw_constants_ =
+      blob.from(std::min<std::uint64_t>(blob.read<std::uint32_t>(18, kHeader), blob.size()), kHeader);
   graph_ = &verified<wire::VulkanGraph>(flatbuffer_, "VK00", kGraph);
 
   ProgramBuilder& program = builder.program();
@@ -66,10 +70,13 @@ VulkanDelegate::Port VulkanDelegate::port_of(std::int64_t id) {
 
 std::vector<Slot> VulkanDelegate::append(const std::vector<Slot>& inputs) {
   builder_.method().float16 |= float16_;
-  for (std::size_t i = 0; i < inputs.size(); ++i) bind_input(item_at(graph_->inputs(), i, "input"), inputs[i]);
-  for (std::size_t i = 0; i < count_of(graph_->calls()); ++i) append_call(*item_at(graph_->calls(), i, "call"), i);
+  for (std::size_t i = 0; i < inputs.size(); ++i)
+    bind_input(item_at(graph_->inputs(), i, "input"), inputs[i]);
+  for (std::size_t i = 0; i < count_of(graph_->calls()); ++i)
+    append_call(*item_at(graph_->calls(), i, "call"), i);
   std::vector<Slot> outputs;
-  for (std::size_t i = 0; i < outputs_.size(); ++i) outputs.push_back(read(item_at(graph_->outputs(), i, "output")));
+  for (std::size_t i = 0; i < outputs_.size(); ++i)
+    outputs.push_back(read(item_at(graph_->outputs(), i, "output")));
   return outputs;
 }
 
@@ -79,7 +86,8 @@ void VulkanDelegate::bind_input(std::int64_t id, Slot slot) {
   if (!port.dtype && given.dtype) {
     slot = builder_.compute(kItemOperator, {slot}, {});
   } else if (given.dtype == DType::Float64 && port.dtype == DType::Float32 && has_float_constants_) {
-    const Slot narrow = builder_.tensor(DType::Float32, given.rank);  // The weights have lost their precision.
+    const Slot narrow =
+        builder_.tensor(DType::Float32, given.rank);  // The weights have lost their precision.
     builder_.move(std::exchange(slot, narrow), narrow);
   }
   slots_[static_cast<std::size_t>(id)] = slot;
@@ -102,7 +110,8 @@ void VulkanDelegate::append_call(const wire::GraphCall& wire_call, std::size_t p
     return;
   }
   if (const wire::Indices* list = result.content_as_ValueList()) {
-    for (const auto id : copy_of<std::int64_t>(list->items(), builder_.program())) call.results.push_back(write(id));
+    for (const auto id : copy_of<std::int64_t>(list->items(), builder_.program()))
+      call.results.push_back(write(id));
   } else {
     call.results.push_back(write(result_id));
   }
@@ -113,14 +122,16 @@ Slot VulkanDelegate::read(std::int64_t id, int depth) {
   const wire::GraphValue& value = value_at(id);
   std::optional<Slot>& slot = slots_[static_cast<std::size_t>(id)];
   if (slot) return *slot;
-  if (const wire::GraphTensor* tensor = value.content_as_Tensor(); tensor != nullptr && tensor->constant() >= 0) {
+  if (const wire::GraphTensor* tensor = value.content_as_Tensor();
+      tensor != nullptr && tensor->constant() >= 0) {
     slot = add_constant(*tensor);
   } else if (const wire::Longs* integers = value.content_as_IntList()) {
     slot = add_literal_list<std::int64_t>(builder_, integers->items());
   } else if (const wire::Indices* list = value.content_as_ValueList()) {
     check(depth < kMaxNesting, "a delegate's lists nest past the limit of {}", kMaxNesting);
     std::vector<Slot> items;
-    for (const auto item : copy_of<std::int64_t>(list->items(), builder_.program())) items.push_back(read(item, depth + 1));
+    for (const auto item : copy_of<std::int64_t>(list->items(), builder_.program()))
+      items.push_back(read(item, depth + 1));
     slot = builder_.list(std::move(items));
   } else {
     check(tensor == nullptr && value.content_type() != wire::GraphContent::SymInt,
@@ -139,7 +150,8 @@ Slot VulkanDelegate::write(std::int64_t id) {
   if (slot || (tensor != nullptr && tensor->constant() >= 0)) {
     builder_.make_writable(read(id));
   } else {
-    slot = tensor != nullptr ? builder_.tensor(wide_dtype_of(*tensor), count_of(tensor->sizes())) : builder_.number();
+    slot = tensor != nullptr ? builder_.tensor(wide_dtype_of(*tensor), count_of(tensor->sizes()))
+                             : builder_.number();
   }
   return *slot;
 }
@@ -167,7 +179,9 @@ Program read_vulkan_delegate(const Bytes& blob, const ModelOptions& options) {
   const auto describe_port = [](const VulkanDelegate::Port& port) {
     return port.dtype ? describe_bounded(*port.dtype, port.sizes, true) : describe_literal(std::int64_t{0});
   };
-  const auto declare = [&](const VulkanDelegate::Port& port) { return builder.add(Variable{port.dtype, port.sizes.size()}); };
+  const auto declare = [&](const VulkanDelegate::Port& port) {
+    return builder.add(Variable{port.dtype, port.sizes.size()});
+  };
   std::vector<Slot> inputs;
   for (const VulkanDelegate::Port& port : delegate.inputs()) {
     builder.method().inputs.push_back({describe_port(port), inputs.emplace_back(declare(port))});

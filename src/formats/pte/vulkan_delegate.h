@@ -16,8 +16,8 @@ constexpr std::string_view kVulkanBackend = "VulkanBackend";
 
 /// Reads one call of a Vulkan delegate into the method that makes it.
 ///
-/// The exporter narrows float32 to float16 on request, and int64 to int32 by default. Here values get their wide
-/// types back, and the graph's precision decides how they are stored.
+/// The exporter narrows float32 to float16 on request, and int64 to int32 by default. Here values get their
+/// wide types back, and the graph's precision decides how they are stored.
 class VulkanDelegate {
  public:
   /// An input or output. A SymInt has no dtype.
