@@ -53,8 +53,8 @@ struct DeviceOptions {
   std::optional<bool> validate{};
   /// Fills fresh memory with NaNs, to expose reads of memory that nothing wrote. PUMICE_POISON=1
   std::optional<bool> poison{};
-  /// Where compiled kernels are kept; by default `pumice` in the user's cache folder. An empty path turns the
-  /// cache off. PUMICE_CACHE_DIR
+  /// Where compiled kernels are kept; by default `pumice` in the user's cache folder. An empty path, or "off"
+  /// in the variable, turns the cache off. PUMICE_CACHE_DIR
   std::optional<std::filesystem::path> cache_directory{};
 
   bool operator==(const DeviceOptions&) const = default;

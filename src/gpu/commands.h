@@ -78,6 +78,7 @@ class Commands {
   bool finished() const;
 
  private:
+  friend class Stream;
   struct State;
   std::shared_ptr<State> state_;
 };

@@ -49,7 +49,7 @@ class Buffer {
 
   VulkanBuffer handle() const;
 
-  /// As `handle`, but never empty, and padded to 16 bytes where the range ends with its allocation.
+  /// As `handle`, but never empty, and padded to a multiple of 16 bytes as far as the allocation allows.
   VulkanBuffer binding() const;
 
  private:
