@@ -15,9 +15,13 @@ struct FragmentLayout {
   struct Step {
     int row = 0;
     int column = 0;
+
+    bool operator==(const Step&) const = default;
   };
   std::vector<Step> lane_bits;     ///< Lowest first; log2(subgroup size) of them.
   std::vector<Step> element_bits;  ///< Lowest first; log2(matrix.length()) of them.
+
+  bool operator==(const FragmentLayout&) const = default;
 };
 
 /// One shape of KHR cooperative matrix product, C[m, n] += A[m, k] * B[k, n], at subgroup scope.
@@ -29,6 +33,8 @@ struct MatrixUnit {
   FragmentLayout a;
   FragmentLayout b;
   FragmentLayout c;
+
+  bool operator==(const MatrixUnit&) const = default;
 };
 
 /// What kernels may rely on. The defaults are plain Vulkan 1.1 at its minimum limits.

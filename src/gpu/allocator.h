@@ -7,4 +7,4 @@
 #define VMA_VULKAN_VERSION 1001000
 #define VMA_STATS_STRING_ENABLED 0
 
-#include <vma/vk_mem_alloc.h>
+#include <vk_mem_alloc.h>

@@ -17,10 +17,19 @@
 namespace pumice::gpu {
 namespace {
 
+/// Empty if there is no such file, which the compiler then reports with its line.
+std::string_view included_text(std::string_view name) {
+  try {
+    return embedded_shader(name);
+  } catch (const Error&) {
+    return {};
+  }
+}
+
 class EmbeddedIncluder : public glslang::TShader::Includer {
  public:
   IncludeResult* includeLocal(const char* name, const char* /*includer*/, std::size_t /*depth*/) override {
-    const std::string_view text = embedded_shader(name);
+    const std::string_view text = included_text(name);
     return text.empty() ? nullptr : new IncludeResult(name, text.data(), text.size(), nullptr);
   }
 
@@ -41,7 +50,7 @@ std::string_view quoted_line(std::string_view message, std::string_view source) 
   if (colon == std::string_view::npos) return {};
   int number = 0;
   std::from_chars(message.data() + colon + 1, message.data() + message.size(), number);
-  std::string_view text = message.starts_with("0:") ? source : embedded_shader(message.substr(0, colon));
+  std::string_view text = message.starts_with("0:") ? source : included_text(message.substr(0, colon));
   std::string_view line;
   for (int index = 0; index < number; ++index) line = take_line(text);
   return line.substr(std::min(line.find_first_not_of(" \t"), line.size()), 200);
@@ -76,8 +85,8 @@ void append_included(std::string_view text, std::set<std::string_view>& seen, st
       continue;
     const std::string_view name = line.substr(open + 1, line.find('"', open + 1) - open - 1);
     if (!seen.insert(name).second) continue;
-    digests += bytes_of(digest({embedded_shader(name)}));
-    append_included(embedded_shader(name), seen, digests);
+    digests += bytes_of(digest({included_text(name)}));
+    append_included(included_text(name), seen, digests);
   }
 }
 
