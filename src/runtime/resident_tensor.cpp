@@ -50,8 +50,7 @@ ResidentTensor::ResidentTensor(const Device& device, const VulkanImage& image, S
   memory_ = memory;
   const gpu::TexelFormat& texel = memory->image.format();
   require(sizes_.size() >= 3, "DeviceTensor: an image needs sizes for channels, height and width");
-  require(kernels::texel_type(dtype) && is_floating(dtype) == is_floating(texel.dtype) &&
-              texel.dtype != DType::UInt8,
+  require(kernels::texel_type(dtype) && is_floating(dtype) == is_floating(texel.dtype),
           "DeviceTensor: an image of format {} cannot be used as {}", texel.glsl_name, name_of(dtype));
   const std::int64_t channels = sizes_[sizes_.size() - 3];
   require(texel.channels == 4 || channels <= texel.channels,

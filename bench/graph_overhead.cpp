@@ -1,0 +1,69 @@
+// What a run costs when there is nearly nothing to compute, from host input to host output.
+
+#include <fmt/base.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <chrono>
+
+#include "pumice/compute_graph.h"
+
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// Calls `work` for `seconds` to warm up, then for as long again.
+void report(std::string_view name, double seconds, const std::function<void(std::int64_t)>& work) {
+  std::vector<double> microseconds;
+  for (int pass = 0; pass < 2; ++pass) {
+    microseconds.clear();
+    for (const auto end = Clock::now() + std::chrono::duration<double>(seconds); Clock::now() < end;) {
+      const auto start = Clock::now();
+      work(std::ssize(microseconds));
+      microseconds.push_back(std::chrono::duration<double, std::micro>(Clock::now() - start).count());
+    }
+  }
+  std::ranges::sort(microseconds);
+  fmt::println("{:<32} median {:7.2f} us   p90 {:7.2f} us", name, microseconds[microseconds.size() / 2],
+               microseconds[microseconds.size() * 9 / 10]);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  CLI::App app("Times runs of a graph of one operator.");
+  double seconds = 1;
+  app.add_option("--seconds", seconds, "How long to time each case")->check(CLI::PositiveNumber);
+  CLI11_PARSE(app, argc, argv);
+
+  constexpr std::int64_t kLength = 256;
+  const pumice::Device device = pumice::Device::shared();
+  fmt::println("{}", device.info().name);
+  for (const bool dynamic : {false, true}) {
+    pumice::ComputeGraph graph({.device = device});
+    const auto x = graph.add_input_tensor({kLength}, pumice::DType::Float32,
+                                          {.dynamic_dims = dynamic ? std::vector{0} : std::vector<int>{}});
+    const auto y = graph.set_output_tensor(graph.add_operator("aten.neg.default", {x}));
+    const std::vector<float> input(kLength, 1);
+    std::vector<float> output(kLength);
+    const auto length_at = [&](std::int64_t turn) { return dynamic ? kLength - turn % 100 : kLength; };
+
+    report(dynamic ? "resize and run" : "run", seconds, [&](std::int64_t turn) {
+      const auto length = static_cast<std::size_t>(length_at(turn));
+      output[length - 1] = 0;
+      graph.resize_input(0, {length_at(turn)});
+      graph.copy_into_staging(x, std::span(input).first(length));
+      graph.execute();
+      graph.copy_from_staging(y, std::as_writable_bytes(std::span(output).first(length)));
+      if (output[length - 1] != -1) throw pumice::Error(pumice::ErrorKind::Internal, "the result is wrong");
+    });
+    if (!dynamic) continue;
+    report("resize alone", seconds / 10, [&](std::int64_t turn) {
+      graph.resize_input(0, {length_at(turn)});
+      graph.propagate_resize();
+    });
+  }
+} catch (const pumice::Error& error) {
+  fmt::println(stderr, "{}", error.what());
+  return 1;
+}

@@ -1,0 +1,114 @@
+#include <thread>
+
+#include "runtime/support.h"
+
+namespace pumice::test {
+namespace {
+
+constexpr std::int64_t kFeatures = 32;
+
+ConstantData shared_floats(std::int64_t count, std::uint32_t seed) {
+  const auto values = std::make_shared<const Floats>(random_floats(count, seed));
+  return {std::as_bytes(std::span(*values)), values};
+}
+
+ComputeGraph linear_graph(const ConstantData& weight, GraphOptions options) {
+  ComputeGraph graph = make_graph(std::move(options));
+  const IOValueRef x = graph.add_input_tensor({2, kFeatures}, kFloat);
+  graph.set_output_tensor(graph.add_operator("aten.linear.default", {x, graph.add_tensorref({kFeatures, kFeatures}, kFloat, weight)}));
+  return graph;
+}
+
+void expect_linear(ComputeGraph& graph, std::uint32_t weight_seed) {
+  const Floats x = random_floats(2 * kFeatures, 99);
+  EXPECT_THAT(run(graph, x), near(linear(x, random_floats(kFeatures * kFeatures, weight_seed), kFeatures)));
+}
+
+}  // namespace
+
+TEST(Memory, TemporariesAndSharedObjectsRecycleMemory) {
+  constexpr std::int64_t kElements = 4096;
+  for (const bool shared_objects : {false, true}) {
+    ComputeGraph graph = make_graph();
+    ValueRef value = graph.add_input_tensor({kElements}, kFloat);
+    for (int step = 0; step < 12; ++step) {
+      const TmpTensor next(graph, {kElements}, kFloat, {.shared_object = shared_objects ? step % 2 : -1});
+      graph.add_custom_node(map_node(graph, value, next, "x[i] + 1"));
+      value = next;
+    }
+    graph.set_output_tensor(value);
+    EXPECT_EQ(run(graph, counting(kElements)), counting(kElements, 12.0F));
+    EXPECT_LE(graph.plan_info().activation_bytes, 2 * kElements * 4);
+  }
+}
+
+TEST(Memory, ReadingATensorAfterItsSharedObjectIsReusedIsAnError) {
+  ComputeGraph graph = make_graph();
+  const IOValueRef x = graph.add_input_tensor({2}, kFloat, {.name = "x", .shared_object = 0});
+  graph.assign(graph.add_tensor({2}, kFloat, {.name = "y", .shared_object = 0}), x);
+  EXPECT_THAT([&] { graph.set_output_tensor(x); }, fails_with("input 'x' is read after tensor 'y' has taken over"));
+}
+
+TEST(Memory, ASteadyRunAllocatesAndRecordsNothing) {
+  ComputeGraph graph = linear_graph(shared_floats(kFeatures * kFeatures, 1), {});
+  graph.prepack();
+  const DeviceUsage loaded = graph.device().usage();
+  expect_linear(graph, 1);
+  const DeviceUsage before = graph.device().usage();
+  EXPECT_EQ(before.pipelines_created, loaded.pipelines_created);
+  for (int turn = 0; turn < 3; ++turn) expect_linear(graph, 1);
+  const DeviceUsage after = graph.device().usage();
+  EXPECT_EQ(after.allocations, loaded.allocations);
+  EXPECT_EQ(after.recordings, before.recordings);
+  EXPECT_EQ(after.submissions - before.submissions, 3);
+  EXPECT_EQ(after.waits - before.waits, 3);
+}
+
+TEST(Prepack, StagingStaysWithinTwoBatches) {
+  constexpr std::int64_t kBytes = kFeatures * kFeatures * 4;
+  ConstantData weight = shared_floats(kFeatures * kFeatures, 2);
+  std::size_t uploaded = 0;
+  weight.on_uploaded = [&](std::span<const std::byte> part) { uploaded += part.size(); };
+  ComputeGraph graph = linear_graph(weight, {.prepack_initial_threshold_nbytes = 256, .prepack_threshold_nbytes = 1024});
+  expect_linear(graph, 2);
+  EXPECT_EQ(uploaded, kBytes);
+  EXPECT_EQ(graph.stats().prepack_batches, 5);
+  EXPECT_LE(graph.stats().peak_prepack_staging_bytes, 2 * 1024);
+}
+
+TEST(Prepack, AConstantMayBePackedInTwoWays) {
+  ComputeGraph graph = make_graph();
+  const IOValueRef x = graph.add_input_tensor({1, 2}, kFloat);
+  const ValueRef weight = graph.add_tensorref({2, 2}, kFloat, Floats{1, 2, 3, 4});
+  const ValueRef products = graph.add_operator(
+      "aten.cat.default", {{graph.add_operator("aten.linear.default", {x, weight}), graph.add_operator("aten.mm.default", {x, weight})}});
+  graph.set_output_tensor(graph.add_operator("aten.add.Tensor", {products, weight}));
+  EXPECT_THAT(run(graph, {1, 10}), near({22, 45, 34, 46}));
+}
+
+TEST(Prepack, GraphsWithOneStoreShareWeightsUntilTheLastIsGone) {
+  const WeightStore store;
+  const ConstantData weight = shared_floats(kFeatures * kFeatures, 3);
+  std::optional<ComputeGraph> first = linear_graph(weight, {.weights = store});
+  std::optional<ComputeGraph> second = linear_graph(weight, {.weights = store});
+  std::thread other([&] { expect_linear(*second, 3); });
+  expect_linear(*first, 3);
+  other.join();
+  EXPECT_EQ(first->stats().prepack_batches + second->stats().prepack_batches, 1);
+  EXPECT_GE(store.device_bytes(), kFeatures * kFeatures * 4);
+  EXPECT_EQ(store.device_bytes(), first->stats().weight_bytes);
+  first.reset();
+  expect_linear(*second, 3);
+  second.reset();
+  EXPECT_EQ(store.device_bytes(), 0);
+}
+
+TEST(Prepack, OtherDataIsNotMistakenForStoredWeights) {
+  const WeightStore store;
+  std::vector<ComputeGraph> graphs;
+  for (const std::uint32_t seed : {4, 5}) {
+    expect_linear(graphs.emplace_back(linear_graph(shared_floats(kFeatures * kFeatures, seed), {.weights = store})), seed);
+  }
+}
+
+}  // namespace pumice::test
