@@ -22,7 +22,8 @@ struct Pattern {
 };
 
 ValueRef add_residual_block(ComputeGraph& graph, ValueRef x) {
-  const ValueRef weight = graph.add_tensorref({kFeatures, kFeatures}, pumice::DType::Float32, std::vector<float>(kFeatures * kFeatures));
+  const ValueRef weight = graph.add_tensorref({kFeatures, kFeatures}, pumice::DType::Float32,
+                                              std::vector<float>(kFeatures * kFeatures));
   const ValueRef normalised = graph.add_operator("aten.layer_norm.default", {x, {kFeatures}});
   const ValueRef product = graph.add_operator("aten.linear.default", {normalised, weight});
   return graph.add_operator("aten.add.Tensor", {x, graph.add_operator("aten.relu.default", {product})});
@@ -47,8 +48,10 @@ int main(int argc, char** argv) try {
   CLI11_PARSE(app, argc, argv);
 
   const pumice::Device device = pumice::Device::shared();
-  fmt::println("{:<12} {:>9} {:>10} {:>9} {:>9} {:>15}", "pattern", "operators", "dispatches", "build ms", "plan ms", "us per operator");
-  for (const Pattern& pattern : {Pattern{"residual", 4, add_residual_block}, Pattern{"elementwise", 2, add_elementwise_pair}}) {
+  fmt::println("{:<12} {:>9} {:>10} {:>9} {:>9} {:>15}", "pattern", "operators", "dispatches", "build ms",
+               "plan ms", "us per operator");
+  for (const Pattern& pattern :
+       {Pattern{"residual", 4, add_residual_block}, Pattern{"elementwise", 2, add_elementwise_pair}}) {
     for (const int count : counts) {
       ComputeGraph graph({.device = device});
       const double build = milliseconds_of([&] {
@@ -57,8 +60,8 @@ int main(int argc, char** argv) try {
         graph.set_output_tensor(x);
       });
       const double plan = milliseconds_of([&] { graph.prepare(); });
-      fmt::println("{:<12} {:>9} {:>10} {:>9.1f} {:>9.1f} {:>15.1f}", pattern.name, count, graph.stats().dispatches, build, plan,
-                   1000 * (build + plan) / count);
+      fmt::println("{:<12} {:>9} {:>10} {:>9.1f} {:>9.1f} {:>15.1f}", pattern.name, count,
+                   graph.stats().dispatches, build, plan, 1000 * (build + plan) / count);
     }
   }
 } catch (const pumice::Error& error) {

@@ -37,13 +37,15 @@ pumice::ValueRef posterize(pumice::ComputeGraph& graph, const pumice::OperatorCa
 int main() try {
   pumice::ComputeGraph graph({.custom_operators = {{"demo.posterize.default", posterize}}});
   const auto x = graph.add_input_tensor({4}, pumice::DType::Float32);
-  const auto y = graph.add_operator("demo.posterize.default", {graph.add_operator("aten.abs.default", {x}), 0.25});
+  const auto y =
+      graph.add_operator("demo.posterize.default", {graph.add_operator("aten.abs.default", {x}), 0.25});
   graph.set_output_tensor(y);
 
   graph.copy_into_staging(x, std::vector<float>{0.1F, -0.3F, 0.6F, -0.9F});
   graph.execute();
   const std::vector<float> result = graph.read_staging<float>(y);
-  std::printf("%g %g %g %g\n\n%s", result[0], result[1], result[2], result[3], graph.dump_optimized().c_str());
+  std::printf("%g %g %g %g\n\n%s", result[0], result[1], result[2], result[3],
+              graph.dump_optimized().c_str());
   return result == std::vector<float>{0, 0.25F, 0.5F, 0.75F} ? 0 : 1;
 } catch (const pumice::Error& error) {
   std::fprintf(stderr, "%s\n", error.what());

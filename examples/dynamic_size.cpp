@@ -12,7 +12,8 @@ int main() try {
   const auto x = graph.add_input_tensor({4, 2}, DType::Float32, {.dynamic_dims = {0}, .max_sizes = {256, 2}});
   const auto weight = graph.add_tensorref({3, 2}, DType::Float32, std::vector<float>{1, 1, 1, -1, -1, -1});
   const auto product = graph.add_operator("aten.linear.default", {x, weight});
-  const auto y = graph.add_operator("aten.sum.dim_IntList", {graph.add_operator("aten.relu.default", {product}), {0}});
+  const auto y =
+      graph.add_operator("aten.sum.dim_IntList", {graph.add_operator("aten.relu.default", {product}), {0}});
   graph.set_output_tensor(y);
   graph.prepack();
 
@@ -24,7 +25,8 @@ int main() try {
     std::printf("%3d rows: %g %g %g\n", rows, sums[0], sums[1], sums[2]);
     if (std::lround(sums[0]) != rows) return 1;
   }
-  std::printf("%d compilation, %d recording\n", static_cast<int>(graph.stats().plans), static_cast<int>(graph.stats().recordings));
+  std::printf("%d compilation, %d recording\n", static_cast<int>(graph.stats().plans),
+              static_cast<int>(graph.stats().recordings));
 } catch (const pumice::Error& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

@@ -17,7 +17,8 @@ constexpr std::uint32_t kWidth = 64;
 constexpr std::uint32_t kHeight = 48;
 
 void check(VkResult result) {
-  if (result != VK_SUCCESS) throw pumice::Error(pumice::ErrorKind::Driver, "a Vulkan call of the application failed");
+  if (result != VK_SUCCESS)
+    throw pumice::Error(pumice::ErrorKind::Driver, "a Vulkan call of the application failed");
 }
 
 template <typename Info>
@@ -79,9 +80,11 @@ class Renderer {
     barrier.newLayout = VK_IMAGE_LAYOUT_GENERAL;
     barrier.image = frame.image;
     barrier.subresourceRange = {VK_IMAGE_ASPECT_COLOR_BIT, 0, 1, 0, 1};
-    VK(CmdPipelineBarrier)(commands, VK_PIPELINE_STAGE_TOP_OF_PIPE_BIT, VK_PIPELINE_STAGE_TRANSFER_BIT, 0, 0, nullptr, 0, nullptr, 1, &barrier);
+    VK(CmdPipelineBarrier)(commands, VK_PIPELINE_STAGE_TOP_OF_PIPE_BIT, VK_PIPELINE_STAGE_TRANSFER_BIT, 0, 0,
+                           nullptr, 0, nullptr, 1, &barrier);
     const VkClearColorValue orange = {{1.0F, 0.6F, 0.2F, 1.0F}};
-    VK(CmdClearColorImage)(commands, frame.image, VK_IMAGE_LAYOUT_GENERAL, &orange, 1, &barrier.subresourceRange);
+    VK(CmdClearColorImage)(commands, frame.image, VK_IMAGE_LAYOUT_GENERAL, &orange, 1,
+                           &barrier.subresourceRange);
     check(VK(EndCommandBuffer)(commands));
 
     auto submission = make<VkSubmitInfo>(VK_STRUCTURE_TYPE_SUBMIT_INFO);
@@ -109,7 +112,8 @@ int main() try {
 
   pumice::ComputeGraph graph({.device = device});
   const auto image = graph.add_tensor(pumice::DeviceTensor(device, renderer.frame, {1, 3, kHeight, kWidth}));
-  const auto weight = graph.add_tensorref({1, 3, 1, 1}, pumice::DType::Float32, std::vector{0.299F, 0.587F, 0.114F});
+  const auto weight =
+      graph.add_tensorref({1, 3, 1, 1}, pumice::DType::Float32, std::vector{0.299F, 0.587F, 0.114F});
   const auto luma = graph.add_operator("aten.conv2d.default", {image, weight});
   const auto brightness = graph.add_operator("aten.mean.dim", {luma, {2, 3}});
   graph.set_output_tensor(brightness);

@@ -53,8 +53,9 @@ TEST(CustomNode, UpdatesInPlaceWithoutTouchingEarlierReaders) {
   const ValueRef y = graph.add_tensor_like(x);
   graph.add_custom_node(map_node(graph, x, y, "x[i] + 1"));
   const ValueRef before = graph.add_operator("aten.neg.default", {y});
-  graph.add_custom_node({.glsl = shader("layout(binding = 0) buffer Y { float y[]; };", "if (i < 2) y[i] *= 10;"),
-                         .args = {{{y}, Access::ReadWrite}}});
+  graph.add_custom_node(
+      {.glsl = shader("layout(binding = 0) buffer Y { float y[]; };", "if (i < 2) y[i] *= 10;"),
+       .args = {{{y}, Access::ReadWrite}}});
   graph.set_output_tensor(graph.add_operator("aten.cat.default", {{before, y}}));
   for (int turn = 0; turn < 2; ++turn) EXPECT_THAT(run(graph, {1, 2}), ElementsAre(-2, -3, 20, 30));
 }
@@ -83,10 +84,12 @@ TEST(CustomNode, ResizesItsOutputAndItsGridWithNoNewRecording) {
 }
 
 TEST(CustomNode, FollowsTheWorkgroupSizeOfTheGraphOrOfItsShader) {
-  for (const std::string layout : {"local_size_x_id = 0, local_size_y_id = 1, local_size_z_id = 2", "local_size_x = 2"}) {
+  for (const std::string layout :
+       {"local_size_x_id = 0, local_size_y_id = 1, local_size_z_id = 2", "local_size_x = 2"}) {
     ComputeGraph graph = make_graph({.local_size = WorkgroupSize{4, 1, 1}});
     const ValueRef y = graph.add_tensor({8}, kFloat);
-    graph.add_custom_node({.glsl = "#version 450\nlayout(" + layout + ") in; layout(binding = 0) buffer Y { float y[]; };"
+    graph.add_custom_node({.glsl = "#version 450\nlayout(" + layout +
+                                   ") in; layout(binding = 0) buffer Y { float y[]; };"
                                    "void main() { y[gl_GlobalInvocationID.x] = gl_WorkGroupSize.x; }",
                            .args = {{{y}, Access::Write}}});
     graph.set_output_tensor(y);
@@ -107,12 +110,14 @@ TEST(CustomNode, ReadsAndWritesStagingBuffers) {
 
 TEST(CustomNode, SuggestedWorkgroupsKeepTheirLanesBusy) {
   const ComputeGraph graph;
-  const std::vector<WorkgroupSize> grids = {{1, 1, 1000}, {1, 1000, 1}, {1000, 1, 1}, {3, 1, 500}, {2, 2, 256},
-                                            {7, 7, 128},  {56, 56, 16}, {224, 224, 1}, {5, 300, 3}};
+  const std::vector<WorkgroupSize> grids = {{1, 1, 1000}, {1, 1000, 1},  {1000, 1, 1},
+                                            {3, 1, 500},  {2, 2, 256},   {7, 7, 128},
+                                            {56, 56, 16}, {224, 224, 1}, {5, 300, 3}};
   for (const WorkgroupSize& grid : grids) {
     const WorkgroupSize local = graph.create_local_wg_size(grid);
     double busy = 1;
-    for (std::size_t axis = 0; axis < 3; ++axis) busy *= grid[axis] / (std::ceil(1.0 * grid[axis] / local[axis]) * local[axis]);
+    for (std::size_t axis = 0; axis < 3; ++axis)
+      busy *= grid[axis] / (std::ceil(1.0 * grid[axis] / local[axis]) * local[axis]);
     EXPECT_EQ(local[0] * local[1] * local[2], 64U);
     EXPECT_GT(busy, 0.93) << testing::PrintToString(grid);
   }
@@ -127,12 +132,14 @@ TEST(CustomOperator, IsCalledByNameAndMayWrapTheBuiltInOne) {
   const CustomOperator relu_plus_one = [](ComputeGraph& graph, const OperatorCall& call) {
     return graph.add_operator("aten.add.Scalar", {graph.add_operator(call.name, {call.arguments.at(0)}), 1});
   };
-  ComputeGraph graph = make_graph({.custom_operators = {{"demo.square", scaled_square}, {"aten.relu.default", relu_plus_one}}});
+  ComputeGraph graph = make_graph(
+      {.custom_operators = {{"demo.square", scaled_square}, {"aten.relu.default", relu_plus_one}}});
   const ValueRef x = graph.add_operator("aten.relu.default", {graph.add_input_tensor({2}, kFloat)});
   EXPECT_TRUE(graph.supports_operator("demo.square"));
 
   const std::string before = graph.dump();
-  EXPECT_THAT([&] { graph.add_operator("demo.square", {x}, {.keywords = {{"scale", "text"}}}); }, fails_with("demo.square"));
+  EXPECT_THAT([&] { graph.add_operator("demo.square", {x}, {.keywords = {{"scale", "text"}}}); },
+              fails_with("demo.square"));
   EXPECT_EQ(graph.dump(), before);
 
   graph.set_output_tensor(graph.add_operator("demo.square", {x}, {.keywords = {{"scale", 10}}}));

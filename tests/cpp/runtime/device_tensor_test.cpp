@@ -24,7 +24,9 @@ class Semaphore {
   }
   Semaphore(const Semaphore&) = delete;
   Semaphore& operator=(const Semaphore&) = delete;
-  ~Semaphore() { function<PFN_vkDestroySemaphore>("vkDestroySemaphore")(vulkan_.device, handle_.semaphore, nullptr); }
+  ~Semaphore() {
+    function<PFN_vkDestroySemaphore>("vkDestroySemaphore")(vulkan_.device, handle_.semaphore, nullptr);
+  }
 
   std::span<const VulkanSemaphore> list() const { return {&handle_, 1}; }
 
@@ -84,7 +86,8 @@ TEST(DeviceTensor, AWritePastACacheIsAnErrorThatLeavesItIntact) {
   ComputeGraph graph = make_graph();
   const IOValueRef row = graph.add_input_tensor({1, 2}, kFloat);
   const IOValueRef position = graph.add_input_tensor({1}, DType::Int32);
-  const ValueRef updated = graph.add_operator("aten.index_put_.default", {graph.add_tensor(cache), {position}, row});
+  const ValueRef updated =
+      graph.add_operator("aten.index_put_.default", {graph.add_tensor(cache), {position}, row});
   graph.set_output_tensor(graph.add_operator("aten.sum.dim_IntList", {updated, {0}}));
   const auto step = [&](int where) {
     graph.copy_into_staging(position, std::vector{where});
@@ -99,7 +102,8 @@ TEST(DeviceTensor, AWritePastACacheIsAnErrorThatLeavesItIntact) {
 TEST(DeviceTensor, CarriesValuesOfChangingSizesBetweenGraphs) {
   ComputeGraph producer = make_graph();
   const IOValueRef x = producer.add_input_tensor({2}, kFloat);
-  const ValueRef twice = producer.set_output_tensor(producer.add_operator("aten.cat.default", {{x, x}}), false);
+  const ValueRef twice =
+      producer.set_output_tensor(producer.add_operator("aten.cat.default", {{x, x}}), false);
 
   ComputeGraph consumer = make_graph();
   const ValueRef y = consumer.set_input_tensor(consumer.add_tensor({4}, kFloat), false);
@@ -146,7 +150,8 @@ TEST(Interop, RunsOnTheApplicationsDeviceBetweenItsSemaphores) {
   const Device adopted = adopt_device(vulkan_handles(application));
   ComputeGraph graph({.device = adopted});
   const ValueRef x = graph.add_tensor(DeviceTensor(adopted, input.handle(), {4}, kFloat));
-  graph.set_output_tensor(graph.add_operator("aten.relu.default", {x}), DeviceTensor(adopted, output.handle(), {4}, kFloat));
+  graph.set_output_tensor(graph.add_operator("aten.relu.default", {x}),
+                          DeviceTensor(adopted, output.handle(), {4}, kFloat));
   EXPECT_THAT([&] { DeviceTensor(adopted, input.handle(), {5}, kFloat); }, fails_with("its buffer has 16"));
 
   gpu::Commands before(application);
@@ -181,7 +186,8 @@ TEST(Interop, ReadsAndWritesTheApplicationsImages) {
   ComputeGraph graph = make_graph();
   const ValueRef image = graph.add_tensor(DeviceTensor(device, from.handle(), {1, 4, 2, 3}));
   const ValueRef green = graph.set_output_tensor(graph.add_operator("aten.select.int", {image, 1, 1}));
-  graph.set_output_tensor(graph.add_operator("aten.neg.default", {image}), DeviceTensor(device, to.handle(), {1, 4, 2, 3}));
+  graph.set_output_tensor(graph.add_operator("aten.neg.default", {image}),
+                          DeviceTensor(device, to.handle(), {1, 4, 2, 3}));
   graph.execute();
   EXPECT_THAT(graph.read_staging<float>(green), ElementsAre(1, 5, 9, 13, 17, 21));
   EXPECT_THAT([&] { DeviceTensor(device, from.handle(), {1, 4, 2, 4}); }, fails_with("do not fit an image"));

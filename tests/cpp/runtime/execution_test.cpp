@@ -22,7 +22,8 @@ ComputeGraph small_layer(GraphOptions options) {
   ComputeGraph graph = make_graph(std::move(options));
   const IOValueRef x = graph.add_input_tensor({1, 2}, kFloat);
   const ValueRef product =
-      graph.add_operator("aten.linear.default", {x, graph.add_tensorref({2, 2}, kFloat, Floats{1, 2, -3, -4})}, {.source = "layer"});
+      graph.add_operator("aten.linear.default",
+                         {x, graph.add_tensorref({2, 2}, kFloat, Floats{1, 2, -3, -4})}, {.source = "layer"});
   graph.set_output_tensor(graph.add_operator("aten.relu.default", {product}));
   return graph;
 }
@@ -35,8 +36,9 @@ TEST(Execution, IsSplitByThresholdsAndByWork) {
     double flops;
     std::vector<std::size_t> ends;
   };
-  const std::vector<Case> cases = {{0, 0, 0, 1e6, {10}},      {2, 3, 0, 0, {2, 5, 8, 10}}, {2, 3, 3, 0, {2, 6, 10}},
-                                   {2, 3, 1, 0, {10}},        {0, 4, 0, 0, {4, 8, 10}},    {20, 3, 2, 0, {10}},
+  const std::vector<Case> cases = {{0, 0, 0, 1e6, {10}},         {2, 3, 0, 0, {2, 5, 8, 10}},
+                                   {2, 3, 3, 0, {2, 6, 10}},     {2, 3, 1, 0, {10}},
+                                   {0, 4, 0, 0, {4, 8, 10}},     {20, 3, 2, 0, {10}},
                                    {0, 0, 0, 4.5e9, {4, 8, 10}}, {0, 0, 1, 4.5e9, {4, 8, 10}}};
   for (const Case& each : cases) {
     kernels::Dispatch dispatch;
@@ -50,7 +52,8 @@ TEST(Execution, IsSplitByThresholdsAndByWork) {
 }
 
 TEST(Execution, SeveralCommandBuffersAreReplayedWithOneWait) {
-  ComputeGraph graph = negation_chain(7, {.execute_initial_threshold_node_count = 1, .execute_threshold_node_count = 2});
+  ComputeGraph graph =
+      negation_chain(7, {.execute_initial_threshold_node_count = 1, .execute_threshold_node_count = 2});
   EXPECT_THAT(run(graph, {1, 2}), ElementsAre(-1, -2));
   EXPECT_THAT(run(graph, {3, 4}), ElementsAre(-3, -4));
   const GraphStats stats = graph.stats();
@@ -81,7 +84,8 @@ TEST(Execution, ProfilesAndDumpsNameTheSourcesOfFusedKernels) {
 TEST(Execution, AnInterruptedLoadCanBeResumed) {
   for (const std::string_view stage : {"compiling", "loading"}) {
     bool stop = true;
-    ComputeGraph graph = small_layer({.on_progress = [&](const Progress& progress) { return !stop || progress.stage != stage; }});
+    ComputeGraph graph = small_layer(
+        {.on_progress = [&](const Progress& progress) { return !stop || progress.stage != stage; }});
     EXPECT_THAT([&] { graph.prepack(); }, fails_with(std::string(stage), ErrorKind::Interrupted));
     stop = false;
     EXPECT_THAT(run(graph, {1, 1}), near({3, 0}));
@@ -128,7 +132,8 @@ TEST(Execution, ALostDeviceIsAnErrorAndANewOneWorks) {
   ComputeGraph graph = small_layer({.device = device});
   run(graph, {1, 1});
   gpu::inject_fault(device, gpu::Fault::DeviceLoss, 0);
-  for (int turn = 0; turn < 2; ++turn) EXPECT_THAT([&] { graph.execute(); }, fails_with("execute", ErrorKind::DeviceLost));
+  for (int turn = 0; turn < 2; ++turn)
+    EXPECT_THAT([&] { graph.execute(); }, fails_with("execute", ErrorKind::DeviceLost));
   ComputeGraph again = small_layer({});
   EXPECT_THAT(run(again, {1, 1}), near({3, 0}));
 }

@@ -15,7 +15,8 @@ ConstantData shared_floats(std::int64_t count, std::uint32_t seed) {
 ComputeGraph linear_graph(const ConstantData& weight, GraphOptions options) {
   ComputeGraph graph = make_graph(std::move(options));
   const IOValueRef x = graph.add_input_tensor({2, kFeatures}, kFloat);
-  graph.set_output_tensor(graph.add_operator("aten.linear.default", {x, graph.add_tensorref({kFeatures, kFeatures}, kFloat, weight)}));
+  graph.set_output_tensor(graph.add_operator(
+      "aten.linear.default", {x, graph.add_tensorref({kFeatures, kFeatures}, kFloat, weight)}));
   return graph;
 }
 
@@ -46,7 +47,8 @@ TEST(Memory, ReadingATensorAfterItsSharedObjectIsReusedIsAnError) {
   ComputeGraph graph = make_graph();
   const IOValueRef x = graph.add_input_tensor({2}, kFloat, {.name = "x", .shared_object = 0});
   graph.assign(graph.add_tensor({2}, kFloat, {.name = "y", .shared_object = 0}), x);
-  EXPECT_THAT([&] { graph.set_output_tensor(x); }, fails_with("input 'x' is read after tensor 'y' has taken over"));
+  EXPECT_THAT([&] { graph.set_output_tensor(x); },
+              fails_with("input 'x' is read after tensor 'y' has taken over"));
 }
 
 TEST(Memory, ASteadyRunAllocatesAndRecordsNothing) {
@@ -69,7 +71,8 @@ TEST(Prepack, StagingStaysWithinTwoBatches) {
   ConstantData weight = shared_floats(kFeatures * kFeatures, 2);
   std::size_t uploaded = 0;
   weight.on_uploaded = [&](std::span<const std::byte> part) { uploaded += part.size(); };
-  ComputeGraph graph = linear_graph(weight, {.prepack_initial_threshold_nbytes = 256, .prepack_threshold_nbytes = 1024});
+  ComputeGraph graph =
+      linear_graph(weight, {.prepack_initial_threshold_nbytes = 256, .prepack_threshold_nbytes = 1024});
   expect_linear(graph, 2);
   EXPECT_EQ(uploaded, kBytes);
   EXPECT_EQ(graph.stats().prepack_batches, 5);
@@ -80,8 +83,9 @@ TEST(Prepack, AConstantMayBePackedInTwoWays) {
   ComputeGraph graph = make_graph();
   const IOValueRef x = graph.add_input_tensor({1, 2}, kFloat);
   const ValueRef weight = graph.add_tensorref({2, 2}, kFloat, Floats{1, 2, 3, 4});
-  const ValueRef products = graph.add_operator(
-      "aten.cat.default", {{graph.add_operator("aten.linear.default", {x, weight}), graph.add_operator("aten.mm.default", {x, weight})}});
+  const ValueRef products =
+      graph.add_operator("aten.cat.default", {{graph.add_operator("aten.linear.default", {x, weight}),
+                                               graph.add_operator("aten.mm.default", {x, weight})}});
   graph.set_output_tensor(graph.add_operator("aten.add.Tensor", {products, weight}));
   EXPECT_THAT(run(graph, {1, 10}), near({22, 45, 34, 46}));
 }
@@ -107,7 +111,9 @@ TEST(Prepack, OtherDataIsNotMistakenForStoredWeights) {
   const WeightStore store;
   std::vector<ComputeGraph> graphs;
   for (const std::uint32_t seed : {4, 5}) {
-    expect_linear(graphs.emplace_back(linear_graph(shared_floats(kFeatures * kFeatures, seed), {.weights = store})), seed);
+    expect_linear(
+        graphs.emplace_back(linear_graph(shared_floats(kFeatures * kFeatures, seed), {.weights = store})),
+        seed);
   }
 }
 

@@ -12,7 +12,8 @@ struct Misuse {
 const TensorOptions kUpToFourRows = {.name = "x", .dynamic_dims = {0}, .max_sizes = {4, kUnbounded}};
 
 void add_doubling(ComputeGraph& graph, ValueRef x) {
-  graph.set_output_tensor(graph.add_operator("aten.mul.Tensor", {x, graph.add_tensorref({3}, kFloat, Floats{2, 2, 2})}));
+  graph.set_output_tensor(
+      graph.add_operator("aten.mul.Tensor", {x, graph.add_tensorref({3}, kFloat, Floats{2, 2, 2})}));
 }
 
 void expect_failure(const Misuse& misuse, ComputeGraph& graph, IOValueRef x) {
@@ -30,20 +31,27 @@ TEST(Misuse, WhileBuildingLeavesTheGraphUsable) {
       {"dtype_of: %9999 is not a value of this graph", [](Graph& g, auto) { g.dtype_of({9999}); }},
       {"size_at: there is no dimension 2", [](Graph& g, auto x) { g.size_at(2, x); }},
       {"add_scalar: expected a scalar", [](Graph& g, auto) { g.add_scalar("text"); }},
-      {"add_scalar_list: expected a list of scalars of one type", [](Graph& g, auto) { g.add_scalar_list({1, 2.0}); }},
+      {"add_scalar_list: expected a list of scalars of one type",
+       [](Graph& g, auto) { g.add_scalar_list({1, 2.0}); }},
       {"add_tensor: sizes [-1] include a negative one", [](Graph& g, auto) { g.add_tensor({-1}, kFloat); }},
-      {"past the limit", [](Graph& g, auto) { g.add_tensor({1LL << 40, 1LL << 40}, kFloat); }, ErrorKind::Unsupported},
+      {"past the limit", [](Graph& g, auto) { g.add_tensor({1LL << 40, 1LL << 40}, kFloat); },
+       ErrorKind::Unsupported},
       {"add_tensorref: float32 [3] takes 12 bytes, but the data has 8",
        [](Graph& g, auto) { g.add_tensorref({3}, kFloat, Floats(2)); }},
-      {"aten.no_such.default", [](Graph& g, auto x) { g.add_operator("aten.no_such.default", {x}); }, ErrorKind::Unsupported},
+      {"aten.no_such.default", [](Graph& g, auto x) { g.add_operator("aten.no_such.default", {x}); },
+       ErrorKind::Unsupported},
       {"add_operator: aten.mm.default", [](Graph& g, auto x) { g.add_operator("aten.mm.default", {x, x}); }},
       {"no node has written it", [](Graph& g, auto) { g.set_output_tensor(g.add_tensor({1}, kFloat)); }},
       {"set_input_tensor: input 'x' already has a value", [](Graph& g, auto x) { g.set_input_tensor(x); }},
       {"virtual_transpose: expected a view", [](Graph& g, auto x) { g.virtual_transpose(x, 0, 1); }},
-      {"add_tensor_view: a view of sizes [4] at offset 3 reaches past", [](Graph& g, auto x) { g.add_tensor_view(x, {4}, {}, 3); }},
+      {"add_tensor_view: a view of sizes [4] at offset 3 reaches past",
+       [](Graph& g, auto x) { g.add_tensor_view(x, {4}, {}, 3); }},
       {"a packed int8 layout cannot hold float32",
-       [](Graph& g, auto) { g.add_input_tensor({4}, kFloat, {.format = {.layout = MemoryLayout::PackedInt8_4W}}); }},
-      {"undeclared", [](Graph& g, auto x) { g.add_custom_node(map_node(g, x, g.add_tensor_like(x), "no_such_name")); }},
+       [](Graph& g, auto) {
+         g.add_input_tensor({4}, kFloat, {.format = {.layout = MemoryLayout::PackedInt8_4W}});
+       }},
+      {"undeclared",
+       [](Graph& g, auto x) { g.add_custom_node(map_node(g, x, g.add_tensor_like(x), "no_such_name")); }},
       {"binding 2",
        [](Graph& g, auto x) {
          CustomNode node = map_node(g, x, g.add_tensor_like(x), "x[i]");
@@ -55,7 +63,9 @@ TEST(Misuse, WhileBuildingLeavesTheGraphUsable) {
       {"a resize function cannot add to the graph",
        [](Graph& g, auto x) { g.add_resize_node([](Graph& inner) { inner.add_none(); }, {x}); }},
       {"input 'x' cannot be resized here",
-       [](Graph& g, IOValueRef x) { g.add_resize_node([x](Graph& inner) { inner.virtual_resize(x, {1, 3}); }, {x}); }},
+       [](Graph& g, IOValueRef x) {
+         g.add_resize_node([x](Graph& inner) { inner.virtual_resize(x, {1, 3}); }, {x});
+       }},
   };
   for (const Misuse& misuse : cases) {
     SCOPED_TRACE(misuse.message);
@@ -70,8 +80,10 @@ TEST(Misuse, WhileBuildingLeavesTheGraphUsable) {
 TEST(Misuse, WhileRunningLeavesTheGraphUsable) {
   using Graph = ComputeGraph;
   const std::vector<Misuse> cases = {
-      {"copy_from_staging: there is no result", [](Graph& g, auto) { g.read_staging<float>(g.outputs()[0].staging); }},
-      {"add_operator: the graph has been prepared", [](Graph& g, auto x) { g.add_operator("aten.relu.default", {x}); }},
+      {"copy_from_staging: there is no result",
+       [](Graph& g, auto) { g.read_staging<float>(g.outputs()[0].staging); }},
+      {"add_operator: the graph has been prepared",
+       [](Graph& g, auto x) { g.add_operator("aten.relu.default", {x}); }},
       {"resize_input: input 'x' cannot take sizes [5, 3]: dimension 0 is 5, above its bound of 4",
        [](Graph& g, auto) { g.resize_input(0, {5, 3}); }},
       {"it has 2 dimensions", [](Graph& g, auto) { g.resize_input(0, {6}); }},
@@ -88,10 +100,13 @@ TEST(Misuse, WhileRunningLeavesTheGraphUsable) {
        }},
       {"copy_into_staging: input 'x' is float32 [2, 3] and takes 24 bytes, but the data has 20",
        [](Graph& g, auto x) { g.copy_into_staging(x, Floats(5)); }},
-      {"takes 24 bytes, but the data has 48", [](Graph& g, auto) { g.read_staging<double>(g.outputs()[0].staging); }},
-      {"belongs to an output", [](Graph& g, auto) { g.copy_into_staging(g.outputs()[0].staging, Floats(6)); }},
+      {"takes 24 bytes, but the data has 48",
+       [](Graph& g, auto) { g.read_staging<double>(g.outputs()[0].staging); }},
+      {"belongs to an output",
+       [](Graph& g, auto) { g.copy_into_staging(g.outputs()[0].staging, Floats(6)); }},
       {"set_symint: expected a SymInt", [](Graph& g, auto x) { g.set_symint(x, 1); }},
-      {"virtual_resize: expected an input tensor", [](Graph& g, auto) { g.virtual_resize(g.outputs()[0], {1, 3}); }},
+      {"virtual_resize: expected an input tensor",
+       [](Graph& g, auto) { g.virtual_resize(g.outputs()[0], {1, 3}); }},
       {"a run is in flight",
        [](Graph& g, auto x) {
          g.submit();
@@ -115,9 +130,11 @@ TEST(Misuse, AnIndexOutOfRangeFailsOneRun) {
   ComputeGraph graph = make_graph();
   const IOValueRef rows = graph.add_input_tensor({2}, DType::Int32);
   const ValueRef table = graph.add_tensorref({3, 2}, kFloat, counting(6));
-  const ValueRef output = graph.set_output_tensor(graph.add_operator("aten.embedding.default", {table, rows}));
+  const ValueRef output =
+      graph.set_output_tensor(graph.add_operator("aten.embedding.default", {table, rows}));
   graph.copy_into_staging(rows, std::vector<int>{0, 3});
-  EXPECT_THAT([&] { graph.execute(); }, fails_with("index 3 is out of range for a dimension of size 3", ErrorKind::IndexOutOfRange));
+  EXPECT_THAT([&] { graph.execute(); },
+              fails_with("index 3 is out of range for a dimension of size 3", ErrorKind::IndexOutOfRange));
   EXPECT_THAT([&] { graph.read_staging<float>(output); }, fails_with("there is no result"));
   graph.copy_into_staging(rows, std::vector<int>{2, 0});
   graph.execute();

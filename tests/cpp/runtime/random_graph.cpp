@@ -19,8 +19,11 @@ auto call_on(std::string name, std::size_t a, std::vector<Argument> rest = {}) {
 
 /// Scaled so that sums over all but the first dimension stay near one.
 ValueRef random_constant(ComputeGraph& graph, const Sizes& sizes, std::uint32_t seed) {
-  const float scale = sizes.size() < 2 ? 1 : std::sqrt(static_cast<float>(sizes[0]) / static_cast<float>(count_of(sizes)));
-  return graph.add_tensorref(sizes, kFloat, mapped(random_floats(count_of(sizes), seed), [&](float value) { return value * scale; }));
+  const float scale =
+      sizes.size() < 2 ? 1 : std::sqrt(static_cast<float>(sizes[0]) / static_cast<float>(count_of(sizes)));
+  return graph.add_tensorref(sizes, kFloat, mapped(random_floats(count_of(sizes), seed), [&](float value) {
+                               return value * scale;
+                             }));
 }
 
 }  // namespace
@@ -40,7 +43,8 @@ RandomGraph::RandomGraph(std::uint32_t seed, int operators) : random_(seed) {
   // A proposal is kept if it lowers for every input, which needs no device.
   std::vector<ComputeGraph> trials(input_sizes_.size());
   std::vector<Tensors> tensors;
-  for (std::size_t trial = 0; trial < trials.size(); ++trial) tensors.push_back({trials[trial].add_input_tensor(input_sizes_[trial], kFloat)});
+  for (std::size_t trial = 0; trial < trials.size(); ++trial)
+    tensors.push_back({trials[trial].add_input_tensor(input_sizes_[trial], kFloat)});
   std::vector<Sizes> shapes = {sizes};
   outputs_ = {0};
   while (std::ssize(recipes_) < operators) {
@@ -52,7 +56,8 @@ RandomGraph::RandomGraph(std::uint32_t seed, int operators) : random_(seed) {
       for (std::size_t trial = 0; trial < trials.size(); ++trial) {
         const ValueRef result = recipe(trials[trial], tensors[trial], {});
         const std::int64_t count = trials[trial].numel_of(result);
-        if (count > 0 && count <= kMostRandomElements && trials[trial].dim_of(result) > 0) results.push_back(result);
+        if (count > 0 && count <= kMostRandomElements && trials[trial].dim_of(result) > 0)
+          results.push_back(result);
       }
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::InvalidArgument) throw;
@@ -68,9 +73,11 @@ RandomGraph::RandomGraph(std::uint32_t seed, int operators) : random_(seed) {
   }
 }
 
-RandomGraph::Recipe RandomGraph::propose(const std::vector<Sizes>& shapes, std::vector<std::size_t>& operands) {
+RandomGraph::Recipe RandomGraph::propose(const std::vector<Sizes>& shapes,
+                                         std::vector<std::size_t>& operands) {
   const auto count = std::ssize(shapes);
-  const auto a = static_cast<std::size_t>(count - 1 - below(std::min<std::int64_t>(count, one_of({1, 1, 2, 5}))));
+  const auto a =
+      static_cast<std::size_t>(count - 1 - below(std::min<std::int64_t>(count, one_of({1, 1, 2, 5}))));
   const auto b = static_cast<std::size_t>(below(count));
   const Sizes& sizes = shapes[a];
   const std::int64_t dim = below(std::ssize(sizes));
@@ -82,8 +89,11 @@ RandomGraph::Recipe RandomGraph::propose(const std::vector<Sizes>& shapes, std::
   switch (kind) {
     case 0:
     case 1: {
-      const std::string name = one_of({"aten.add.Tensor", "aten.sub.Tensor", "aten.mul.Tensor", "aten.maximum.default"});
-      return [=](ComputeGraph& graph, const Tensors& t, const CallOptions& options) { return graph.add_operator(name, {t[a], t[b]}, options); };
+      const std::string name =
+          one_of({"aten.add.Tensor", "aten.sub.Tensor", "aten.mul.Tensor", "aten.maximum.default"});
+      return [=](ComputeGraph& graph, const Tensors& t, const CallOptions& options) {
+        return graph.add_operator(name, {t[a], t[b]}, options);
+      };
     }
     case 2:
       return [=](ComputeGraph& graph, const Tensors& t, const CallOptions& options) {
@@ -91,32 +101,37 @@ RandomGraph::Recipe RandomGraph::propose(const std::vector<Sizes>& shapes, std::
       };
     case 3:
       if (sizes.size() < 2 || shapes[b].size() != sizes.size()) return {};
-      return [=, attend = below(2) == 0, causal = below(2) == 0](ComputeGraph& graph, const Tensors& t, const CallOptions& options) {
+      return [=, attend = below(2) == 0, causal = below(2) == 0](ComputeGraph& graph, const Tensors& t,
+                                                                 const CallOptions& options) {
         if (attend) {
-          return graph.add_operator("aten.scaled_dot_product_attention.default", {t[a], t[b], t[b], std::nullopt, 0.0, causal}, options);
+          return graph.add_operator("aten.scaled_dot_product_attention.default",
+                                    {t[a], t[b], t[b], std::nullopt, 0.0, causal}, options);
         }
-        const ValueRef scores = graph.add_operator("aten.matmul.default", {t[a], graph.add_operator("aten.transpose.int", {t[b], -1, -2})});
+        const ValueRef scores = graph.add_operator(
+            "aten.matmul.default", {t[a], graph.add_operator("aten.transpose.int", {t[b], -1, -2})});
         return graph.add_operator("aten.tanh.default", {scores}, options);
       };
     case 4:
-      return call_on(one_of({"relu.default", "sigmoid.default", "tanh.default", "gelu.default", "neg.default"}), a);
+      return call_on(
+          one_of({"relu.default", "sigmoid.default", "tanh.default", "gelu.default", "neg.default"}), a);
     case 5:
       return call_on(one_of({"sum.dim_IntList", "mean.dim", "amax.default"}), a, {{dim}, below(3) != 0});
     case 6:
-      if (below(2) == 0) return call_on("native_layer_norm.default", a, {{sizes.back()}, std::nullopt, std::nullopt, 0.1});
-      return below(3) == 0 ? call_on("cumsum.default", a, {dim}) : call_on("_softmax.default", a, {dim, false});
+      if (below(2) == 0)
+        return call_on("native_layer_norm.default", a, {{sizes.back()}, std::nullopt, std::nullopt, 0.1});
+      return below(3) == 0 ? call_on("cumsum.default", a, {dim})
+                           : call_on("_softmax.default", a, {dim, false});
     case 7:
-      return [=, name = one_of({"aten.add.Tensor", "aten.mul.Tensor"})](ComputeGraph& graph, const Tensors& t, const CallOptions& options) {
+      return [=, name = one_of({"aten.add.Tensor", "aten.mul.Tensor"})](ComputeGraph& graph, const Tensors& t,
+                                                                        const CallOptions& options) {
         Sizes broadcast(sizes.size() - static_cast<std::size_t>(dim), 1);
         broadcast[0] = sizes[static_cast<std::size_t>(dim)];
         return graph.add_operator(name, {t[a], random_constant(graph, broadcast, seed)}, options);
       };
     case 8:
     case 9:
-    case 10:
-      return propose_contraction(a, sizes);
-    default:
-      return propose_view(a, sizes);
+    case 10: return propose_contraction(a, sizes);
+    default: return propose_view(a, sizes);
   }
 }
 
@@ -126,22 +141,25 @@ RandomGraph::Recipe RandomGraph::propose_contraction(std::size_t a, const Sizes&
   if (sizes.size() != 4 || below(4) == 0) {
     return [=](ComputeGraph& graph, const Tensors& t, const CallOptions& options) {
       const ValueRef weight = random_constant(graph, {features, sizes.back()}, seed);
-      return graph.add_operator("aten.linear.default", {t[a], weight, random_constant(graph, {features}, seed + 1)}, options);
+      return graph.add_operator("aten.linear.default",
+                                {t[a], weight, random_constant(graph, {features}, seed + 1)}, options);
     };
   }
   const std::int64_t kernel = one_of({1, 2, 3, 3});
   const std::int64_t stride = 1 + below(2);
   const std::int64_t padding = below(kernel / 2 + 1);
   if (below(4) == 0) {
-    return call_on(one_of({"max_pool2d.default", "avg_pool2d.default"}), a, {{kernel, kernel}, {stride, stride}, {padding, padding}});
+    return call_on(one_of({"max_pool2d.default", "avg_pool2d.default"}), a,
+                   {{kernel, kernel}, {stride, stride}, {padding, padding}});
   }
   const std::int64_t groups = below(3) == 0 ? sizes[1] : 1;
   const std::int64_t channels = groups == 1 ? features : groups;
   return [=](ComputeGraph& graph, const Tensors& t, const CallOptions& options) {
     const ValueRef weight = random_constant(graph, {channels, sizes[1] / groups, kernel, kernel}, seed);
     const ValueRef bias = random_constant(graph, {channels}, seed + 1);
-    return graph.add_operator("aten.convolution.default",
-                              {t[a], weight, bias, {stride, stride}, {padding, padding}, {1, 1}, false, {0, 0}, groups}, options);
+    return graph.add_operator(
+        "aten.convolution.default",
+        {t[a], weight, bias, {stride, stride}, {padding, padding}, {1, 1}, false, {0, 0}, groups}, options);
   };
 }
 
@@ -151,8 +169,7 @@ RandomGraph::Recipe RandomGraph::propose_view(std::size_t a, const Sizes& sizes)
   const std::int64_t other = below(rank);
   const std::int64_t size = sizes[static_cast<std::size_t>(dim)];
   switch (below(10)) {
-    case 0:
-      return call_on("transpose.int", a, {dim, other});
+    case 0: return call_on("transpose.int", a, {dim, other});
     case 1:
       return [=](ComputeGraph& graph, const Tensors& t, const CallOptions&) {
         const ValueRef view = graph.add_tensor_view(t[a]);
@@ -160,22 +177,21 @@ RandomGraph::Recipe RandomGraph::propose_view(std::size_t a, const Sizes& sizes)
         return view;
       };
     case 2:
-      return call_on("slice.Tensor", a, {dim, below(size), one_of<std::int64_t>({size, size - 1, -1, 1000}), 1 + below(2)});
-    case 3:
-      return call_on("select.int", a, {dim, one_of({0, -1})});
-    case 4:
-      return call_on("flatten.using_ints", a, {std::min(dim, other), std::max(dim, other)});
+      return call_on("slice.Tensor", a,
+                     {dim, below(size), one_of<std::int64_t>({size, size - 1, -1, 1000}), 1 + below(2)});
+    case 3: return call_on("select.int", a, {dim, one_of({0, -1})});
+    case 4: return call_on("flatten.using_ints", a, {std::min(dim, other), std::max(dim, other)});
     case 5:
       if (rank > 4) return {};
       return call_on("unflatten.int", a, {dim, {one_of({1, 2, 4}), -1}});
-    case 6:
-      return call_on("flip.default", a, {{dim}});
-    case 7:
-      return call_on("constant_pad_nd.default", a, {{below(3), below(3)}, 0.5});
+    case 6: return call_on("flip.default", a, {{dim}});
+    case 7: return call_on("constant_pad_nd.default", a, {{below(3), below(3)}, 0.5});
     case 8:
-      return [=, rows = std::vector<int>{static_cast<int>(below(2)), 0, 0}](ComputeGraph& graph, const Tensors& t, const CallOptions& options) {
+      return [=, rows = std::vector<int>{static_cast<int>(below(2)), 0, 0}](
+                 ComputeGraph& graph, const Tensors& t, const CallOptions& options) {
         if (graph.size_at(dim, t[a]) < 2) throw Error(ErrorKind::InvalidArgument, "too few rows");
-        return graph.add_operator("aten.index_select.default", {t[a], dim, graph.add_tensorref({3}, DType::Int32, rows)}, options);
+        return graph.add_operator("aten.index_select.default",
+                                  {t[a], dim, graph.add_tensorref({3}, DType::Int32, rows)}, options);
       };
     default:
       return [=](ComputeGraph& graph, const Tensors& t, const CallOptions&) {
@@ -186,9 +202,11 @@ RandomGraph::Recipe RandomGraph::propose_view(std::size_t a, const Sizes& sizes)
   }
 }
 
-ComputeGraph RandomGraph::build(GraphOptions options, const Sizes& sizes, bool dynamic, std::span<const TensorFormat> formats) const {
+ComputeGraph RandomGraph::build(GraphOptions options, const Sizes& sizes, bool dynamic,
+                                std::span<const TensorFormat> formats) const {
   ComputeGraph graph = make_graph(std::move(options));
-  Tensors tensors = {graph.add_input_tensor(sizes, kFloat, {.dynamic_dims = dynamic ? dynamic_dims_ : std::vector<int>{}})};
+  Tensors tensors = {
+      graph.add_input_tensor(sizes, kFloat, {.dynamic_dims = dynamic ? dynamic_dims_ : std::vector<int>{}})};
   for (const Recipe& recipe : recipes_) {
     const TensorFormat format = formats.empty() ? TensorFormat{} : formats[tensors.size() % formats.size()];
     tensors.push_back(recipe(graph, tensors, {.format = format}));

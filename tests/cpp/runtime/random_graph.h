@@ -14,7 +14,8 @@ class RandomGraph {
 
   const std::vector<Sizes>& input_sizes() const { return input_sizes_; }
   /// `formats` go to the results of the operators, in turn.
-  ComputeGraph build(GraphOptions options, const Sizes& sizes, bool dynamic, std::span<const TensorFormat> formats = {}) const;
+  ComputeGraph build(GraphOptions options, const Sizes& sizes, bool dynamic,
+                     std::span<const TensorFormat> formats = {}) const;
 
  private:
   /// Adds one operator to a graph, given the tensors so far.
@@ -24,7 +25,9 @@ class RandomGraph {
   Recipe propose(const std::vector<Sizes>& shapes, std::vector<std::size_t>& operands);
   Recipe propose_view(std::size_t a, const Sizes& sizes);
   Recipe propose_contraction(std::size_t a, const Sizes& sizes);
-  std::int64_t below(std::int64_t limit) { return static_cast<std::int64_t>(random_() % static_cast<std::uint32_t>(limit)); }
+  std::int64_t below(std::int64_t limit) {
+    return static_cast<std::int64_t>(random_() % static_cast<std::uint32_t>(limit));
+  }
   template <typename Item>
   Item one_of(std::initializer_list<Item> items) {
     return items.begin()[below(std::ssize(items))];

@@ -14,19 +14,22 @@ using Outputs = std::vector<Floats>;
 Outputs outputs_for(ComputeGraph& graph, const Sizes& sizes) {
   run(graph, sizes, random_floats(count_of(sizes), 0));
   Outputs outputs;
-  for (const IOValueRef& output : graph.outputs()) outputs.push_back(graph.read_staging<float>(output.staging));
+  for (const IOValueRef& output : graph.outputs())
+    outputs.push_back(graph.read_staging<float>(output.staging));
   return outputs;
 }
 
 testing::AssertionResult agree(const Outputs& actual, const Outputs& expected) {
   for (std::size_t output = 0; output < expected.size(); ++output) {
-    if (actual[output].size() != expected[output].size()) return testing::AssertionFailure() << "output " << output << " has other sizes";
+    if (actual[output].size() != expected[output].size())
+      return testing::AssertionFailure() << "output " << output << " has other sizes";
     float largest = 1;
     for (const float value : expected[output]) largest = std::max(largest, std::abs(value));
     for (std::size_t index = 0; index < expected[output].size(); ++index) {
       if (std::abs(actual[output][index] - expected[output][index]) <= 1e-4F * largest) continue;
-      return testing::AssertionFailure() << "output " << output << ", element " << index << " is " << actual[output][index]
-                                         << " and should be " << expected[output][index];
+      return testing::AssertionFailure()
+             << "output " << output << ", element " << index << " is " << actual[output][index]
+             << " and should be " << expected[output][index];
     }
   }
   return testing::AssertionSuccess();
@@ -41,11 +44,14 @@ struct Variant {
 
 std::vector<Variant> variants_for(std::uint32_t seed) {
   constexpr std::array kStorages = {StorageType::Texture3D, StorageType::Texture2D, StorageType::Buffer};
-  constexpr std::array kLayouts = {MemoryLayout::ChannelsPacked, MemoryLayout::WidthPacked, MemoryLayout::HeightPacked};
+  constexpr std::array kLayouts = {MemoryLayout::ChannelsPacked, MemoryLayout::WidthPacked,
+                                   MemoryLayout::HeightPacked};
   const auto format = [&](std::uint32_t number) {
-    return TensorFormat{kStorages[number % 3], kLayouts[number / 3 % 3], static_cast<AxisMap>(number / 9 % 2)};
+    return TensorFormat{kStorages[number % 3], kLayouts[number / 3 % 3],
+                        static_cast<AxisMap>(number / 9 % 2)};
   };
-  std::vector<Variant> variants = {{"optimised and resized", {}}, {"one format throughout", {.format = format(seed)}, seed % 2 == 0}};
+  std::vector<Variant> variants = {{"optimised and resized", {}},
+                                   {"one format throughout", {.format = format(seed)}, seed % 2 == 0}};
   if (seed % 2 == 0) {
     variants.push_back({"optimised for fixed sizes", {}, false});
   } else {
@@ -54,7 +60,8 @@ std::vector<Variant> variants_for(std::uint32_t seed) {
   return variants;
 }
 
-/// The reference is compiled for each size afresh, with no optimisation. Returns what went wrong, if anything.
+/// The reference is compiled for each size afresh, with no optimisation. Returns what went wrong, if
+/// anything.
 std::string first_disagreement(std::uint32_t seed, int operators) {
   const RandomGraph program(seed, operators);
   const std::vector<Sizes>& sizes = program.input_sizes();
@@ -68,7 +75,8 @@ std::string first_disagreement(std::uint32_t seed, int operators) {
     for (const Variant& variant : variants_for(seed)) {
       doing = variant.name;
       ComputeGraph graph = program.build(variant.options, sizes[0], variant.dynamic, variant.formats);
-      for (const std::size_t turn : variant.dynamic ? std::vector<std::size_t>{0, 1, 0} : std::vector<std::size_t>{0}) {
+      for (const std::size_t turn :
+           variant.dynamic ? std::vector<std::size_t>{0, 1, 0} : std::vector<std::size_t>{0}) {
         doing = variant.name + " at " + testing::PrintToString(sizes[turn]);
         const testing::AssertionResult result = agree(outputs_for(graph, sizes[turn]), expected[turn]);
         if (!result) return doing + ": " + result.message() + "\n" + graph.dump() + graph.dump_optimized();
@@ -83,11 +91,14 @@ std::string first_disagreement(std::uint32_t seed, int operators) {
 }  // namespace
 
 TEST(RandomGraphs, GiveOneAnswerWhateverTheOptimisationsFormatsAndResizes) {
-  const auto round = GTEST_FLAG_GET(shuffle) ? static_cast<std::uint32_t>(testing::UnitTest::GetInstance()->random_seed()) : 0;
+  const auto round = GTEST_FLAG_GET(shuffle)
+                         ? static_cast<std::uint32_t>(testing::UnitTest::GetInstance()->random_seed())
+                         : 0;
   for (std::uint32_t seed = round * kGraphsInEachRun; seed < (round + 1) * kGraphsInEachRun; ++seed) {
     if (first_disagreement(seed, kRandomOperators).empty()) continue;
     std::string shortest;
-    for (int operators = 1; shortest.empty() && operators <= kRandomOperators; ++operators) shortest = first_disagreement(seed, operators);
+    for (int operators = 1; shortest.empty() && operators <= kRandomOperators; ++operators)
+      shortest = first_disagreement(seed, operators);
     ADD_FAILURE() << "seed " << seed << ", " << shortest;
   }
 }

@@ -6,7 +6,8 @@ namespace {
 /// The mean over rows: wrong if any size is frozen at its bound.
 ComputeGraph column_means(const Sizes& sizes, const TensorOptions& input, GraphOptions options = {}) {
   ComputeGraph graph = make_graph(std::move(options));
-  graph.set_output_tensor(graph.add_operator("aten.mean.dim", {graph.add_input_tensor(sizes, kFloat, input), {0}}));
+  graph.set_output_tensor(
+      graph.add_operator("aten.mean.dim", {graph.add_input_tensor(sizes, kFloat, input), {0}}));
   return graph;
 }
 
@@ -77,7 +78,8 @@ TEST(Resize, SizesMayDependOnTheDataOfAnInput) {
   const IOValueRef length = graph.add_input_tensor({1}, DType::Int64, {.example_values = {3}});
   const ValueRef item = graph.add_operator("aten._local_scalar_dense.default", {length});
   const ValueRef table = graph.add_tensorref({8}, kFloat, counting(8));
-  const ValueRef output = graph.set_output_tensor(graph.add_operator("aten.slice.Tensor", {table, 0, 0, item}));
+  const ValueRef output =
+      graph.set_output_tensor(graph.add_operator("aten.slice.Tensor", {table, 0, 0, item}));
   EXPECT_THAT(graph.sizes_of(output), ElementsAre(3));
   for (const std::int64_t value : {4, 2, 7}) {
     graph.copy_into_staging(length, std::vector{value});
@@ -91,7 +93,8 @@ TEST(Resize, OnlyNodesWhoseArgumentsChangedAreResized) {
   ComputeGraph graph = make_graph();
   std::array<int, 2> calls = {0, 0};
   for (int& count : calls) {
-    const IOValueRef x = graph.add_input_tensor({3 + std::ssize(graph.inputs())}, kFloat, {.dynamic_dims = {0}});
+    const IOValueRef x =
+        graph.add_input_tensor({3 + std::ssize(graph.inputs())}, kFloat, {.dynamic_dims = {0}});
     graph.add_resize_node([&count](ComputeGraph&) { ++count; }, {x});
     graph.set_output_tensor(x);
   }

@@ -79,14 +79,16 @@ inline void write(DeviceTensor tensor, const Sizes& sizes, const Floats& values)
 
 /// Matches a callable that throws an Error of this kind, with this in its message.
 inline auto fails_with(const std::string& text, ErrorKind kind = ErrorKind::InvalidArgument) {
-  return testing::Throws<Error>(
-      testing::AllOf(testing::Property(&Error::what, HasSubstr(text)), testing::Property(&Error::kind, kind)));
+  return testing::Throws<Error>(testing::AllOf(testing::Property(&Error::what, HasSubstr(text)),
+                                               testing::Property(&Error::kind, kind)));
 }
 
 /// A compute shader with the preamble that custom nodes need. `i` is the invocation.
 inline std::string shader(const std::string& declarations, const std::string& body) {
-  return "#version 450\nlayout(local_size_x_id = 0, local_size_y_id = 1, local_size_z_id = 2) in;\n" + declarations +
-         "\nvoid main() {\nivec3 position = ivec3(gl_GlobalInvocationID);\nint i = position.x;\n" + body + "\n}\n";
+  return "#version 450\nlayout(local_size_x_id = 0, local_size_y_id = 1, local_size_z_id = 2) in;\n" +
+         declarations +
+         "\nvoid main() {\nivec3 position = ivec3(gl_GlobalInvocationID);\nint i = position.x;\n" + body +
+         "\n}\n";
 }
 
 /// A node that sets y[i] to `expression`, which may use x[i] and the element count n.

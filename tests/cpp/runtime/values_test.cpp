@@ -19,12 +19,21 @@ TEST(Values, KeepTheirTypesAndContentsWhileTheGraphGrows) {
   const ValueRef staging = graph.add_staging(DType::Int32, 5);
   for (int filler = 0; filler < 2000; ++filler) graph.add_tensor({1}, kFloat);
 
-  const std::vector<std::pair<ValueRef, ValueType>> types = {
-      {graph.add_none(), ValueType::None}, {{}, ValueType::None},         {integer, ValueType::Int},
-      {real, ValueType::Double},           {flag, ValueType::Bool},       {dtype, ValueType::ScalarType},
-      {text, ValueType::String},           {symint, ValueType::SymInt},   {integers, ValueType::IntList},
-      {reals, ValueType::DoubleList},      {flags, ValueType::BoolList},  {mixed, ValueType::ValueList},
-      {tensor, ValueType::Tensor},         {constant, ValueType::TensorRef}, {staging, ValueType::Staging}};
+  const std::vector<std::pair<ValueRef, ValueType>> types = {{graph.add_none(), ValueType::None},
+                                                             {{}, ValueType::None},
+                                                             {integer, ValueType::Int},
+                                                             {real, ValueType::Double},
+                                                             {flag, ValueType::Bool},
+                                                             {dtype, ValueType::ScalarType},
+                                                             {text, ValueType::String},
+                                                             {symint, ValueType::SymInt},
+                                                             {integers, ValueType::IntList},
+                                                             {reals, ValueType::DoubleList},
+                                                             {flags, ValueType::BoolList},
+                                                             {mixed, ValueType::ValueList},
+                                                             {tensor, ValueType::Tensor},
+                                                             {constant, ValueType::TensorRef},
+                                                             {staging, ValueType::Staging}};
   for (const auto& [value, type] : types) EXPECT_EQ(graph.type_of(value), type) << value.index;
 
   EXPECT_EQ(graph.get_int(integer), std::int64_t{1} << 40);
@@ -49,9 +58,10 @@ TEST(Values, SizesAreInferredAndDumpedWithNoDevice) {
   ComputeGraph graph;
   const IOValueRef image = graph.add_input_tensor({1, 2, 8, 8}, kFloat, {.name = "image"});
   const ValueRef weight = graph.add_tensorref({4, 2, 3, 3}, kFloat, Floats(72));
-  const ValueRef features =
-      graph.add_operator("aten.convolution.default", {image, weight, std::nullopt, {2, 2}, {1, 1}, {1, 1}, false, {0, 0}, 1});
-  const ValueRef halves = graph.add_operator("aten.split.Tensor", {features, 3}, {.keywords = {{"dim", 1}}, .source = "head"});
+  const ValueRef features = graph.add_operator(
+      "aten.convolution.default", {image, weight, std::nullopt, {2, 2}, {1, 1}, {1, 1}, false, {0, 0}, 1});
+  const ValueRef halves =
+      graph.add_operator("aten.split.Tensor", {features, 3}, {.keywords = {{"dim", 1}}, .source = "head"});
   EXPECT_THAT(graph.sizes_of(graph.get_value_list(halves).at(1)), ElementsAre(1, 1, 4, 4));
 
   graph.resize_input(0, {3, 2, 12, 8});
@@ -67,20 +77,26 @@ TEST(Values, SizesAreInferredAndDumpedWithNoDevice) {
 TEST(Values, ServeAsArguments) {
   ComputeGraph graph = make_graph();
   const IOValueRef x = graph.add_input_tensor({2, 2}, kFloat);
-  const ValueRef joined = graph.add_operator("aten.cat.default", {graph.add_value_list({x, x}), graph.add_scalar(1)});
-  const ValueRef sums = graph.add_operator("aten.sum.dim_IntList", {joined, graph.add_scalar_list({1}), graph.add_scalar(false)},
+  const ValueRef joined =
+      graph.add_operator("aten.cat.default", {graph.add_value_list({x, x}), graph.add_scalar(1)});
+  const ValueRef sums = graph.add_operator("aten.sum.dim_IntList",
+                                           {joined, graph.add_scalar_list({1}), graph.add_scalar(false)},
                                            {.keywords = {{"dtype", graph.add_none()}}});
-  graph.set_output_tensor(graph.add_operator("aten.div.Tensor_mode", {sums, graph.add_scalar(4.0), graph.add_string("floor")}));
+  graph.set_output_tensor(
+      graph.add_operator("aten.div.Tensor_mode", {sums, graph.add_scalar(4.0), graph.add_string("floor")}));
   EXPECT_THAT(run(graph, {1, 2, 3, 4}), ElementsAre(1, 3));
 }
 
 TEST(Values, ConstantsMayHaveAnyStrides) {
   const auto data = std::make_shared<Floats>(counting(8));
-  const std::vector<std::pair<Sizes, Floats>> cases = {
-      {{}, {0, 1, 2, 3, 4, 5}}, {{1, 2}, {0, 2, 4, 1, 3, 5}}, {{4, 1}, {0, 1, 2, 4, 5, 6}}, {{0, 1}, {0, 1, 2, 0, 1, 2}}};
+  const std::vector<std::pair<Sizes, Floats>> cases = {{{}, {0, 1, 2, 3, 4, 5}},
+                                                       {{1, 2}, {0, 2, 4, 1, 3, 5}},
+                                                       {{4, 1}, {0, 1, 2, 4, 5, 6}},
+                                                       {{0, 1}, {0, 1, 2, 0, 1, 2}}};
   ComputeGraph graph = make_graph();
   for (const auto& [strides, expected] : cases) {
-    graph.set_output_tensor(graph.add_tensorref({2, 3}, kFloat, {std::as_bytes(std::span(*data)), data, strides}));
+    graph.set_output_tensor(
+        graph.add_tensorref({2, 3}, kFloat, {std::as_bytes(std::span(*data)), data, strides}));
   }
   graph.execute();
   for (std::size_t index = 0; index < cases.size(); ++index) {

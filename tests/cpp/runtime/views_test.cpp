@@ -42,7 +42,8 @@ TEST(Views, OperatorsInPlaceWriteThroughTheViewsOfOperators) {
   const ValueRef copied_row = graph.add_operator("aten.select_copy.int", {x, 0, 1});
   const ValueRef column = graph.add_operator("aten.select.int", {x, 1, 2});
   graph.add_operator("aten.mul_.Scalar", {graph.add_operator("aten.add_.Scalar", {column, 1}), 10});
-  graph.set_output_tensor(graph.add_operator("aten.cat.default", {{graph.add_operator("aten.view.default", {x, {6}}), row, copied_row}}));
+  graph.set_output_tensor(graph.add_operator(
+      "aten.cat.default", {{graph.add_operator("aten.view.default", {x, {6}}), row, copied_row}}));
   EXPECT_THAT(run(graph, counting(6)), ElementsAre(0, 1, 30, 3, 4, 60, 3, 4, 60, 3, 4, 5));
 }
 
