@@ -9,7 +9,7 @@ namespace pumice::runtime {
 namespace {
 
 struct Status {
-  std::int32_t failed = 0;
+  std::int32_t fault = 0;
   std::int32_t index = 0;
   std::int32_t extent = 0;
   std::int32_t unused = 0;
@@ -73,8 +73,13 @@ void Workspace::check_status() const {
   status.invalidate();
   Status result;
   std::memcpy(&result, status.host().data(), sizeof result);
-  if (result.failed == 0) return;
+  const auto fault = static_cast<kernels::Fault>(result.fault);
+  if (fault == kernels::Fault::None) return;
   clear_status();
+  if (fault == kernels::Fault::Int64Overflow) {
+    fail(ErrorKind::Unsupported,
+         "an int64 value needs more than 32 bits, and this device has no 64-bit integers");
+  }
   fail(ErrorKind::IndexOutOfRange, "index {} is out of range for a dimension of size {}", result.index,
        result.extent);
 }
