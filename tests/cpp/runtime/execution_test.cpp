@@ -72,7 +72,7 @@ TEST(Execution, ProfilesAndDumpsNameTheSourcesOfFusedKernels) {
   const DispatchInfo& last = info.dispatches.back();
   EXPECT_THAT(last.sources, testing::IsSupersetOf({"aten.linear.default (layer)", "aten.relu.default"}));
   EXPECT_GT(last.duration_us, 0);
-  EXPECT_GT(last.flops, 0);
+  EXPECT_GT(last.bytes, 0);
   EXPECT_EQ(info.tensors.at(static_cast<std::size_t>(last.writes.at(0))).role, PlannedTensor::Role::Output);
   EXPECT_THAT(graph.dump_optimized(), HasSubstr(" = " + last.name + "("));
 
