@@ -7,10 +7,11 @@
 
 #include <algorithm>
 #include <fstream>
-#include <random>
 #include <vector>
 
+#include "base/files.h"
 #include "gpu/platform.h"
+#include "pumice/error.h"
 
 namespace pumice::gpu {
 namespace {
@@ -103,14 +104,12 @@ void DiskCache::store(const Digest& key, std::string_view value) const {
   const fs::path path = path_of(key);
   if (!make_private_directory(path.parent_path())) return;
 
-  fs::path partial = path;
-  partial += fmt::format(".{}.{:x}", process_id(), std::random_device()());
-  std::ofstream file(partial, std::ios::binary);
-  file << bytes_of(checksum(key, value)) << value;
-  file.close();
-  std::error_code error;
-  if (file) fs::rename(partial, path, error);
-  if (!file || error) fs::remove(partial, error);
+  const Digest sum = checksum(key, value);
+  try {
+    write_atomically(path, {std::as_bytes(std::span(sum)), std::as_bytes(std::span(value))});
+  } catch (const Error&) {
+    return;
+  }
   trim(path.parent_path(), shard_bytes_);
 }
 

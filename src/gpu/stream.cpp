@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <chrono>
 #include <limits>
+#include <thread>
 
 #include "base/fail.h"
 #include "gpu/commands_state.h"
@@ -13,6 +14,8 @@ using Seconds = std::chrono::duration<double>;
 
 /// Waking a blocked thread takes about 30 us, which matters only to runs shorter than this.
 constexpr Seconds kPollingTime{0.005};
+constexpr Seconds kCentury{3e9};
+constexpr std::uint64_t kForever = std::numeric_limits<std::uint64_t>::max();
 
 /// The handles and values of semaphores, as the arrays that Vulkan takes.
 struct SemaphoreArrays {
@@ -42,7 +45,7 @@ struct Stream::State {
   State& operator=(const State&) = delete;
 
   ~State() {
-    if (pending > 0 && drivers_are_alive()) block(std::numeric_limits<std::uint64_t>::max());
+    if (pending > 0 && drivers_are_alive()) block(kForever);
     release();
   }
 
@@ -65,17 +68,18 @@ struct Stream::State {
   /// Returns VK_SUCCESS, VK_TIMEOUT or an error.
   VkResult await(Seconds limit) const {
     const Clock::time_point start = Clock::now();
-    // A CPU device needs the core that polling would take.
-    const Seconds polling = device.capabilities().software ? Seconds(0) : std::min(limit, kPollingTime);
-    while (Clock::now() - start < polling) {
+    // A CPU device needs the core that polling would take. But lavapipe can overstay a timeout without end, so a
+    // wait with a limit naps between polls instead.
+    const bool software = device.capabilities().software;
+    const bool endless = limit > kCentury;
+    const Seconds polling = !software ? std::min(limit, kPollingTime) : endless ? Seconds(0) : limit;
+    for (Seconds elapsed(0); elapsed < polling; elapsed = Clock::now() - start) {
       const VkResult status = context().vk().vkGetFenceStatus(context().device(), fences[pending - 1]);
-      if (status == VK_NOT_READY) continue;
-      if (status != VK_SUCCESS || pending == 1) return status;
-      break;
+      if (status != VK_NOT_READY) return status == VK_SUCCESS && pending > 1 ? block(kForever) : status;
+      if (software) std::this_thread::sleep_for(std::min(elapsed / 8, kPollingTime));
     }
-    constexpr double kCentury = 3e9;
-    const double left = std::clamp((limit - (Clock::now() - start)).count(), 0.0, kCentury);
-    return block(static_cast<std::uint64_t>(left * 1e9));
+    const Seconds left = std::max<Seconds>(limit - (Clock::now() - start), Seconds(0));
+    return block(endless ? kForever : static_cast<std::uint64_t>(left.count() * 1e9));
   }
 
   void release() {

@@ -99,12 +99,17 @@ TEST(Commands, MisuseIsRefusedAndRecordsNothing) {
 TEST(Commands, ValidationCatchesAMissingBarrier) {
   const Device& device = device_at();
   if (!device.context().settings().validate) GTEST_SKIP() << "PUMICE_VALIDATE is not set";
-  const Pipeline increment(device, int_shader("data[i] += 1;"));
-  const std::vector<Binding> data = {Buffer(device, 4)};
-  Commands commands(device);
-  commands.dispatch(increment, data, {1, 1, 1});
-  commands.dispatch(increment, data, {1, 1, 1});
-  EXPECT_THAT([&] { commands.finish(); }, Fails(ErrorKind::Internal, "WRITE_AFTER_WRITE"));
+  const Pipeline copy(device, int_shader("data[i] = from;", "layout(binding = 1) readonly buffer From { int from; };"));
+  const Buffer first(device, 4);
+  const Buffer middle(device, 4);
+  const Buffer last(device, 4);
+  const auto record = [&] {
+    Commands commands(device);
+    commands.dispatch(copy, std::vector<Binding>{middle, first}, {1, 1, 1});
+    commands.dispatch(copy, std::vector<Binding>{last, middle}, {1, 1, 1});
+    commands.finish();
+  };
+  EXPECT_THAT(record, Fails(ErrorKind::Internal, "READ_AFTER_WRITE"));
 }
 
 TEST(Stream, WaitsOnAndSignalsSemaphores) {
