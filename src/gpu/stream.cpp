@@ -68,8 +68,8 @@ struct Stream::State {
   /// Returns VK_SUCCESS, VK_TIMEOUT or an error.
   VkResult await(Seconds limit) const {
     const Clock::time_point start = Clock::now();
-    // A CPU device needs the core that polling would take. But lavapipe can overstay a timeout without end, so a
-    // wait with a limit naps between polls instead.
+    // A CPU device needs the core that polling would take. But lavapipe can overstay a timeout without end,
+    // so a wait with a limit naps between polls instead.
     const bool software = device.capabilities().software;
     const bool endless = limit > kCentury;
     const Seconds polling = !software ? std::min(limit, kPollingTime) : endless ? Seconds(0) : limit;

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "base/capabilities.h"
 #include "ir/graph.h"
+#include "pumice/capabilities.h"
 
 namespace pumice::kernels {
 

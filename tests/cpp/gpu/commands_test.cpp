@@ -99,7 +99,8 @@ TEST(Commands, MisuseIsRefusedAndRecordsNothing) {
 TEST(Commands, ValidationCatchesAMissingBarrier) {
   const Device& device = device_at();
   if (!device.context().settings().validate) GTEST_SKIP() << "PUMICE_VALIDATE is not set";
-  const Pipeline copy(device, int_shader("data[i] = from;", "layout(binding = 1) readonly buffer From { int from; };"));
+  const Pipeline copy(
+      device, int_shader("data[i] = from;", "layout(binding = 1) readonly buffer From { int from; };"));
   const Buffer first(device, 4);
   const Buffer middle(device, 4);
   const Buffer last(device, 4);

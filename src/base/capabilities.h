@@ -1,3 +1,0 @@
-#pragma once
-
-#include "pumice/capabilities.h"
