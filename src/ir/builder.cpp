@@ -8,7 +8,7 @@
 namespace pumice::ir {
 namespace {
 
-/// More parts than this are written one by one, since each is a buffer that a reader would have to bind.
+/// More parts than this are joined in a tree, since each is a buffer that a reader would have to bind.
 constexpr std::size_t kMaxBranchedParts = 6;
 /// Outer and dot products have nothing for a tile to reuse, and as maps they keep float32 operands.
 constexpr std::int64_t kLeastProductSize = 2;
@@ -188,27 +188,23 @@ Tensor Builder::concatenate(const std::vector<Tensor>& parts, int dim) {
     sizes[axis] = sizes[axis] + part.sizes[axis];
   }
   if (filled.size() == 1) return filled[0];
-  if (filled.size() <= kMaxBranchedParts || is_empty(sizes)) {
-    return map(sizes, parts[0].dtype, [&](const Coords& at) {
-      Expr value;
-      for (std::size_t i = filled.size(); i-- > 0;) {
-        Coords source = at;
-        source[axis] = at[axis] - starts[i];
-        value =
-            value.empty() ? filled[i](source) : branch(at[axis] < starts[i + 1], filled[i](source), value);
-      }
-      return value;
-    });
+  if (filled.size() > kMaxBranchedParts) {
+    std::vector<Tensor> groups;
+    for (auto first = filled.begin(); first != filled.end();) {
+      const auto last = first + std::min<std::ptrdiff_t>(kMaxBranchedParts, filled.end() - first);
+      groups.push_back(concatenate({std::exchange(first, last), last}, dim));
+    }
+    return concatenate(groups, dim);
   }
-  Tensor whole = add(Role::Intermediate, sizes, parts[0].dtype);
-  graph_[whole.id].in_parts = true;
-  for (std::size_t i = 0; i < filled.size(); ++i) {
-    const Coords axes = axes_for(filled[i].sizes);
-    Coords target = axes;
-    target[axis] = target[axis] + starts[i];
-    add_node({axes, Map{}, {{whole.id, target, filled[i](axes), {}}}, {}});
-  }
-  return whole;
+  return map(sizes, parts[0].dtype, [&](const Coords& at) {
+    Expr value;
+    for (std::size_t i = filled.size(); i-- > 0;) {
+      Coords source = at;
+      source[axis] = at[axis] - starts[i];
+      value = value.empty() ? filled[i](source) : branch(at[axis] < starts[i + 1], filled[i](source), value);
+    }
+    return value;
+  });
 }
 
 Tensor Builder::input(const Sizes& sizes, DType dtype, std::optional<Layout> layout) {

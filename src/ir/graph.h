@@ -32,7 +32,7 @@ struct TensorInfo {
   std::span<const std::byte> data;
   /// Must exist in memory as it is described, because a custom kernel uses it.
   bool pinned = false;
-  /// Its writers each fill a part of their own, so they need not wait for one another.
+  /// Its writers each fill a part of their own, so they may run in any order.
   bool in_parts = false;
   /// The resident tensor that takes this value at the end of a run.
   std::optional<TensorId> destination;
