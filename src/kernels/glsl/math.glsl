@@ -132,15 +132,4 @@ double shifted_sine(double x, int quadrants) {
 
 double power_of_two(int exponent) { return packDouble2x32(uvec2(0u, uint(exponent + 1023) << 20)); }
 
-double exponential(double x) {
-  if (isnan(x)) return x;
-  x = clamp(x, -750.0lf, 750.0lf);
-  double count = roundEven(x * 1.4426950408889634lf);
-  precise double rest = x - count * 0.6931471803691238lf - count * 1.9082149292705877e-10lf;
-  double sum = 1.0lf;
-  for (int k = 13; k > 0; --k) sum = 1.0lf + sum * rest * (1.0lf / double(k));
-  int exponent = int(count);
-  precise double scaled = sum * power_of_two(exponent >> 1) * power_of_two(exponent - (exponent >> 1));
-  return scaled;
-}
 #endif
