@@ -59,7 +59,7 @@ Tensor attend_in_steps(Context& op, const ir::AttentionShape& shape, DType dtype
   const std::vector<bool> last = dims_from(scores.rank() - 1, scores.rank());
   const Tensor shares = op.map(scores.sizes, dtype, [&](const Coords& at) {
     const Expr total = Group(op, scores, last, at).log_sum_exp();
-    return select(total == -kInfinity, 0.0, exponential(scores(at) - total));
+    return select(total == -kInfinity, 0.0, exp(scores(at) - total));
   });
   return op.builder().product(
       {shape.batch, {shape.queries}, {shape.features}, {shape.keys}}, dtype, dtype,

@@ -73,7 +73,7 @@ Value logical(Context& op) { return evaluate(op, DType::Bool, DType::Bool, op.en
 
 // Formulas too long for a line
 
-Expr softplus(const Expr& x) { return log1p(exponential(-absolute(x))) + maximum(x, 0.0); }
+Expr softplus(const Expr& x) { return log1p(exp(-absolute(x))) + maximum(x, 0.0); }
 
 Expr exponential_linear(const Expr& x, const Expr& alpha, const Expr& scale, const Expr& input_scale) {
   return select(x > 0.0, x, expm1(x * input_scale) * alpha) * scale;
@@ -89,7 +89,7 @@ Expr logit(Terms x) {
 }
 
 Expr log_add_exp(const Expr& x, const Expr& y) {
-  return select(is_infinite(x) & (x == y), x, maximum(x, y) + log1p(exponential(-absolute(x - y))));
+  return select(is_infinite(x) & (x == y), x, maximum(x, y) + log1p(exp(-absolute(x - y))));
 }
 
 Expr times_logarithm(const Expr& x, const Expr& y, const Expr& logarithm) {
@@ -270,7 +270,7 @@ constexpr Operator kElementwise[] = {
   {"sqrt", kUnary, floating, [](Terms x) { return sqrt(x[0]); }},
   {"rsqrt", kUnary, floating, [](Terms x) { return rsqrt(x[0]); }},
   {"hypot", kBinary, floating, [](Terms x) { return hypot(x[0], x[1]); }},
-  {"exp", kUnary, floating, [](Terms x) { return exponential(x[0]); }},
+  {"exp", kUnary, floating, [](Terms x) { return exp(x[0]); }},
   {"exp2", kUnary, floating, [](Terms x) { return power(like(x[0], 2), x[0]); }},
   {"expm1", kUnary, floating, [](Terms x) { return expm1(x[0]); }},
   {"log", kUnary, floating, [](Terms x) { return log(x[0]); }},
@@ -311,9 +311,9 @@ constexpr Operator kElementwise[] = {
   {"special_i0e", kUnary, floating, [](Terms x) { return scaled_bessel_i(0, x[0]); }},
   {"special_i1e", kUnary, floating, [](Terms x) { return scaled_bessel_i(1, x[0]); }},
   {"i0 special_modified_bessel_i0", kUnary, floating,
-   [](Terms x) { return scaled_bessel_i(0, x[0]) * exponential(absolute(x[0])); }},
+   [](Terms x) { return scaled_bessel_i(0, x[0]) * exp(absolute(x[0])); }},
   {"special_i1 special_modified_bessel_i1", kUnary, floating,
-   [](Terms x) { return scaled_bessel_i(1, x[0]) * exponential(absolute(x[0])); }},
+   [](Terms x) { return scaled_bessel_i(1, x[0]) * exp(absolute(x[0])); }},
 
   // Activations
   {"relu", kUnary, promoted, [](Terms x) { return maximum(x[0], 0); }},

@@ -41,7 +41,7 @@ Expr Group::variance(const Expr& mean, double correction) const {
 Expr Group::log_sum_exp() const {
   const Expr largest = fold(Reduction::Maximum);
   const Expr shift = select(is_infinite(largest), 0.0, largest);
-  return log(fold(Reduction::Sum, [&](const Expr& value) { return exponential(value - shift); })) + shift;
+  return log(fold(Reduction::Sum, [&](const Expr& value) { return exp(value - shift); })) + shift;
 }
 
 Expr Group::find(const Expr& value) const {

@@ -48,7 +48,7 @@ Expr real_power(const Expr& x, const Expr& y) {
   const Expr whole = y == trunc(y);
   const Expr odd = whole & (trunc(y * 0.5) != y * 0.5);
   const Expr base = absolute(x);
-  const Expr general = select((base == 1.0) & is_infinite(y), 1.0, exponential(y * log(base)));
+  const Expr general = select((base == 1.0) & is_infinite(y), 1.0, exp(y * log(base)));
   const Expr with_sign =
       select((x < 0.0) & ~whole & is_finite(x), kNotANumber, select(odd, copy_sign(general, x), general));
   // Multiplying keeps results such as 3^2 exact.
@@ -167,19 +167,15 @@ Expr hypot(const Expr& x, const Expr& y) {
                 select(large == 0.0, 0.0, large * sqrt(ratio * ratio + 1.0)));
 }
 
-Expr exponential(const Expr& x) {
-  return x.type() == DType::Float64 ? same_type_call("exponential", x) : ir::exp(x);
-}
-
 Expr expm1(const Expr& x) {
   const Expr series = x * polynomial(x, series_terms(x, 8, 15), [](int k) { return 1 / std::tgamma(k + 2); });
-  return select(absolute(x) < 0.5, series, exponential(x) - 1.0);
+  return select(absolute(x) < 0.5, series, exp(x) - 1.0);
 }
 
 Expr log(const Expr& x) { return scaled_log(x, 1, ln2); }
 Expr log2(const Expr& x) { return scaled_log(x, 1 / ln2, 1); }
 Expr log1p(const Expr& x) { return select(absolute(x) < 0.25, log_ratio(x / (x + 2.0)), log(x + 1.0)); }
-Expr sigmoid(const Expr& x) { return 1.0 / (exponential(-x) + 1.0); }
+Expr sigmoid(const Expr& x) { return 1.0 / (exp(-x) + 1.0); }
 Expr sin(const Expr& x) { return ir::call("shifted_sine", x.type(), {x, 0}); }
 Expr cos(const Expr& x) { return ir::call("shifted_sine", x.type(), {x, 1}); }
 
@@ -203,7 +199,7 @@ Expr sinh(const Expr& x) {
 }
 
 Expr cosh(const Expr& x) {
-  const Expr half = exponential(absolute(x) - ln2);
+  const Expr half = exp(absolute(x) - ln2);
   return half + 0.25 / half;
 }
 

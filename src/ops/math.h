@@ -56,7 +56,6 @@ Expr copy_sign(const Expr& magnitude, const Expr& sign);
 Expr sqrt(const Expr& x);
 Expr rsqrt(const Expr& x);
 Expr hypot(const Expr& x, const Expr& y);
-Expr exponential(const Expr& x);
 Expr expm1(const Expr& x);
 Expr log(const Expr& x);
 Expr log2(const Expr& x);

@@ -13,10 +13,9 @@ Value lower_softmax(Context& op) {
   return op.map(x.sizes, x.dtype, [&](const Coords& at) {
     const Group row(op, x, dims, at);
     const Expr largest = row.fold(Reduction::Maximum);
-    const Expr total =
-        row.fold(Reduction::Sum, [&](const Expr& value) { return exponential(value - largest); });
+    const Expr total = row.fold(Reduction::Sum, [&](const Expr& value) { return exp(value - largest); });
     if (op.is_named("log")) return x(at) - largest - log(total);
-    const Expr share = exponential(x(at) - largest) / total;
+    const Expr share = exp(x(at) - largest) / total;
     return op.is_named("safe") ? select(largest == -kInfinity, 0.0, share) : share;
   });
 }

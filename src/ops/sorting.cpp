@@ -105,8 +105,7 @@ constexpr Operator kSorting[] = {
     {"topk", "Tensor self, int k, int dim=-1, bool largest=True, bool sorted=True", lower_top_k},
     {"kthvalue", "Tensor self, int k, int dim=-1, bool keepdim=False", lower_kth_value},
     {"median nanmedian", "Tensor self", lower_median},
-    {"median.dim nanmedian.dim", "Tensor self, int dim, bool keepdim=False",
-     lower_median},
+    {"median.dim nanmedian.dim", "Tensor self, int dim, bool keepdim=False", lower_median},
     {"searchsorted.Tensor searchsorted.Scalar",
      "Tensor sorted_sequence, Operand self, bool out_int32=False, bool right=False, str? side=None, Tensor? "
      "sorter=None",

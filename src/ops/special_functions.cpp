@@ -46,12 +46,12 @@ Expr erf(const Expr& x) {
 }
 
 Expr erfc(const Expr& x) {
-  const Expr tail = exponential(-x * x) * erfcx_fraction(absolute(x));
+  const Expr tail = exp(-x * x) * erfcx_fraction(absolute(x));
   return select(absolute(x) < kErfSeriesLimit, 1.0 - erf_series(x), select(x < 0.0, 2.0 - tail, tail));
 }
 
 Expr erfcx(const Expr& x) {
-  return select(x >= kErfSeriesLimit, erfcx_fraction(absolute(x)), exponential(x * x) * erfc(x));
+  return select(x >= kErfSeriesLimit, erfcx_fraction(absolute(x)), exp(x * x) * erfc(x));
 }
 
 Expr erfinv(const Expr& x) {
@@ -114,8 +114,7 @@ Expr scaled_bessel_i(int order, const Expr& x) {
     for (int j = 1; j <= k; ++j) coefficient *= ((2 * j - 1) * (2 * j - 1) - 4 * order) / (8.0 * j);
     return coefficient;
   });
-  const Expr value =
-      select(a < limit, series * power(a * 0.5, order) * exponential(-a), asymptotic * rsqrt(a));
+  const Expr value = select(a < limit, series * power(a * 0.5, order) * exp(-a), asymptotic * rsqrt(a));
   return order == 0 ? value : copy_sign(value, x);
 }
 

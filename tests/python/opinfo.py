@@ -49,7 +49,9 @@ class Calls(torch.nn.Module):
         self.leaves, self.tree = pytree.tree_flatten([(s.input, s.args, s.kwargs) for s in samples])
 
     def inputs(self):
-        return tuple(leaf.detach().contiguous().clone() for leaf in self.leaves if isinstance(leaf, torch.Tensor))
+        return tuple(
+            leaf.detach().contiguous().clone() for leaf in self.leaves if isinstance(leaf, torch.Tensor)
+        )
 
     def forward(self, *tensors):
         given = iter(tensors)
@@ -65,7 +67,9 @@ def compare(name, actual, expected):
             assert got == wanted
             continue
         got = torch.as_tensor(got)
-        assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), f"{got.shape} {got.dtype}, not {wanted.shape} {wanted.dtype}"
+        assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), (
+            f"{got.shape} {got.dtype}, not {wanted.shape} {wanted.dtype}"
+        )
         if name in UNINITIALISED or (name in AMBIGUOUS_POSITIONS and position == 1):
             continue
         if not wanted.is_floating_point():
@@ -154,7 +158,9 @@ def run_all(options, cases):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("names", nargs="*", help="entries to run; all by default")
     parser.add_argument("--dtypes", nargs="+", default=["float32", "int64", "bool"])
     parser.add_argument("--samples", type=int, default=8, help="the most samples for an entry and dtype")

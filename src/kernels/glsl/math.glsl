@@ -129,7 +129,4 @@ double shifted_sine(double x, int quadrants) {
                          count * 1.8375890629155006e-15lf - count * 1.1644211747377496e-22lf;
   return sine_in_quadrant(angle, quadrants + int(count - 4.0lf * floor(count * 0.25lf)));
 }
-
-double power_of_two(int exponent) { return packDouble2x32(uvec2(0u, uint(exponent + 1023) << 20)); }
-
 #endif

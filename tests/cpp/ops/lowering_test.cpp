@@ -1,4 +1,5 @@
-// Lowering alone: the formats' ways of passing arguments, errors, and symbolic sizes. Values are tested from Python.
+// Lowering alone: the formats' ways of passing arguments, errors, and symbolic sizes. Values are tested from
+// Python.
 #include <gmock/gmock.h>
 
 #include <random>
@@ -27,7 +28,8 @@ class Lowering : public testing::Test {
       description = std::to_string(builder.symbols().hint(*index));
     } else {
       const auto& result = std::get<Tensor>(value);
-      for (const Index& size : result.sizes) description += (description.empty() ? "" : ", ") + describe(size);
+      for (const Index& size : result.sizes)
+        description += (description.empty() ? "" : ", ") + describe(size);
       description = std::string(name_of(result.dtype)) + "(" + description + ")";
     }
     return description;
@@ -103,7 +105,8 @@ TEST_F(Lowering, NamesTheOperatorAndTheCause) {
       {{"aten.zeros.default", {list({1 << 20, 1 << 20})}}, "above the limit"},
       {{"aten._to_copy.default", {matrix, integer(9)}}, "complex"},
       {{"aten.dropout.default", {matrix, 0.5, true}}, "call eval()"},
-      {{"llama.update_cache.default", {tensor({1, 3, 2, 4}), cache, integer(6)}}, "do not fit in a cache of 8"},
+      {{"llama.update_cache.default", {tensor({1, 3, 2, 4}), cache, integer(6)}},
+       "do not fit in a cache of 8"},
       {{"et_vk.linear_q4gsw.default", {matrix, nibbles, tensor({1, 4}), integer(4)}}, "rows have 1 elements"},
       {{"_operator.floordiv", {integer(1), integer(0)}}, "division by zero"},
   };
@@ -119,8 +122,9 @@ TEST_F(Lowering, ReportsWhatChangesInPlace) {
   EXPECT_EQ(describe(sum.mutations[0].second), "float16(2, 3)");
 
   const Value step = tensor({1, 1, 2, 4});
-  const Lowered attention = lower(builder, {"sdpa_with_kv_cache.default",
-                                            {step, step, step, tensor({1, 8, 2, 4}), tensor({1, 8, 2, 4}), integer(3), integer(1)}});
+  const Lowered attention = lower(
+      builder, {"sdpa_with_kv_cache.default",
+                {step, step, step, tensor({1, 8, 2, 4}), tensor({1, 8, 2, 4}), integer(3), integer(1)}});
   EXPECT_THAT(attention.mutations, testing::ElementsAre(testing::Key(3), testing::Key(4)));
 }
 
@@ -146,7 +150,8 @@ TEST_F(Lowering, KeepsSizesSymbolic) {
       {"aten.adaptive_avg_pool2d.default", {picture, list({1, 1})}},
       {"aten.upsample_bilinear2d.vec", {picture, none, false, Values{2.0, 1.5}}},
       {"aten.scaled_dot_product_attention.default", {sequence, sequence, sequence}},
-      {"sdpa_with_kv_cache.default", {step, step, step, tensor({1, 99, 2, 4}), tensor({1, 99, 2, 4}), position, length}},
+      {"sdpa_with_kv_cache.default",
+       {step, step, step, tensor({1, 99, 2, 4}), tensor({1, 99, 2, 4}), position, length}},
   };
   for (const Call& call : calls) {
     lower(builder, call);
@@ -156,10 +161,12 @@ TEST_F(Lowering, KeepsSizesSymbolic) {
   }
 }
 
-/// Makes arguments of the right types with arbitrary values, mostly small enough to get past the first checks.
+/// Makes arguments of the right types with arbitrary values, mostly small enough to get past the first
+/// checks.
 class ArbitraryArguments {
  public:
-  explicit ArbitraryArguments(ir::Builder& builder, std::mt19937& random) : builder_(builder), random_(random) {}
+  explicit ArbitraryArguments(ir::Builder& builder, std::mt19937& random)
+      : builder_(builder), random_(random) {}
 
   Value operator()(const Parameter& parameter) {
     if (parameter.fallback && below(2) == 0) return *parameter.fallback;
@@ -175,7 +182,8 @@ class ArbitraryArguments {
   Value item(const Parameter& parameter) {
     constexpr std::array<std::int64_t, 5> kExtremes = {INT64_MIN, INT32_MIN, 1 << 28, INT32_MAX, INT64_MAX};
     constexpr std::array kReals = {0.0, 0.5, 2.0, -1.0, 1e300, std::numeric_limits<double>::quiet_NaN()};
-    constexpr std::array kWords = {"none", "sum", "mean", "floor", "same", "reflect", "circular", "ASYMMETRIC"};
+    constexpr std::array kWords = {"none", "sum",     "mean",     "floor",
+                                   "same", "reflect", "circular", "ASYMMETRIC"};
     if (parameter.optional && below(3) == 0) return {};
     switch (parameter.type) {
       case Type::Tensor: return any_tensor();
@@ -183,7 +191,8 @@ class ArbitraryArguments {
       case Type::Scalar:
         if (below(2) == 0) return kReals[below(kReals.size())];
         [[fallthrough]];
-      case Type::Int: return Index(below(12) == 0 ? kExtremes[below(kExtremes.size())] : below(2) == 0 ? 1 : below(5) - 1);
+      case Type::Int:
+        return Index(below(12) == 0 ? kExtremes[below(kExtremes.size())] : below(2) == 0 ? 1 : below(5) - 1);
       case Type::Float: return kReals[below(kReals.size())];
       case Type::Bool: return below(2) == 0;
       case Type::String: return std::string(kWords[below(kWords.size())]);
