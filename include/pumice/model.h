@@ -135,6 +135,9 @@ class PUMICE_API Model {
     return run(std::span(inputs.begin(), inputs.size()), method);
   }
 
+  /// Compiles a method now, for the sizes that it was exported with, so that its first run need not.
+  void prepare(std::string_view method = {});
+
   /// Runs once, and returns the time of each dispatch.
   PlanInfo profile(std::span<const Input> inputs, std::string_view method = {});
   /// The kernels and memory of the last run. Before any, those for the sizes that the model was exported
@@ -148,7 +151,6 @@ class PUMICE_API Model {
   /// A model that shares this one's weights on the device, and has fresh state of its own.
   Model new_instance() const;
 
-  /// Opens the best device if the options gave none.
   Device device() const;
 
  private:

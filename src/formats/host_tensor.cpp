@@ -23,9 +23,7 @@ HostTensor::HostTensor(const TensorView& source) : HostTensor(source, source.dty
 
 HostTensor::HostTensor(const TensorView& source, DType dtype)
     : HostTensor(dtype, {source.sizes.begin(), source.sizes.end()}) {
-  if (const auto misfit = formats::copy_elements(source, dtype, data_.get())) {
-    fail(ErrorKind::InvalidArgument, "the element {} does not fit in {}", *misfit, name_of(dtype));
-  }
+  formats::copy_fitting_elements(source, dtype, data_.get());
 }
 
 }  // namespace pumice

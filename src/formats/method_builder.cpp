@@ -1,5 +1,7 @@
 #include "formats/method_builder.h"
 
+#include <algorithm>
+
 #include "formats/data_dependent.h"
 #include "formats/limits.h"
 #include "formats/operator_names.h"
@@ -93,11 +95,19 @@ void MethodBuilder::append(Call call) {
   method_.instructions.emplace_back(std::move(call));
 }
 
+Slot MethodBuilder::base_of(Slot slot) const {
+  const auto found = bases_.find(slot);
+  return found == bases_.end() ? slot : found->second;
+}
+
+Slot MethodBuilder::in_memory_order(Slot tensor, const std::vector<int>& dim_order) {
+  if (std::ranges::is_sorted(dim_order)) return tensor;
+  std::vector<Slot> dims;
+  for (const int dim : dim_order) dims.push_back(integer(dim));
+  return compute("aten.permute.default", {tensor, list(dims)}, declared(tensor));
+}
+
 void MethodBuilder::track_mutation(const Call& call) {
-  const auto base_of = [&](Slot slot) {
-    const auto found = bases_.find(slot);
-    return found == bases_.end() ? slot : found->second;
-  };
   for (const std::size_t position : mutated_arguments(call.name)) {
     if (position >= call.arguments.size()) continue;
     const Slot base = base_of(call.arguments[position]);

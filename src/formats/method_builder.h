@@ -58,6 +58,12 @@ class MethodBuilder {
   /// Whether an operator may have changed this value in place, itself or through a view.
   bool is_mutated(Slot slot) const { return mutated_.contains(slot); }
 
+  /// The tensor that a view shows part of; for any other value, itself.
+  Slot base_of(Slot slot) const;
+  /// A view with the dimensions in the order in which they lay in PyTorch's memory, which `as_strided` counts
+  /// in.
+  Slot in_memory_order(Slot tensor, const std::vector<int>& dim_order);
+
   int add_label() { return method_.label_count++; }
   void place(int label);
   void jump(int label, Slot unless = kNone);

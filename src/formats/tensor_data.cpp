@@ -216,6 +216,12 @@ std::optional<std::int64_t> copy_elements(const TensorView& source, DType dtype,
   }
 }
 
+void copy_fitting_elements(const TensorView& source, DType dtype, std::byte* destination) {
+  if (const auto misfit = copy_elements(source, dtype, destination)) {
+    fail(ErrorKind::InvalidArgument, "the element {} does not fit in {}", *misfit, name_of(dtype));
+  }
+}
+
 std::string describe(DType dtype, SizeSpan sizes) {
   return fmt::format("{}[{}]", name_of(dtype), fmt::join(sizes, ", "));
 }

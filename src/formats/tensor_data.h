@@ -26,6 +26,9 @@ Sizes strides_in_order(SizeSpan sizes, std::span<const int> dim_order = {});
 [[nodiscard]] std::optional<std::int64_t> copy_elements(const TensorView& source, DType dtype,
                                                         std::byte* destination);
 
+/// As `copy_elements`, but throws at an integer that does not fit.
+void copy_fitting_elements(const TensorView& source, DType dtype, std::byte* destination);
+
 /// Such as "float32[1, 3, 224, 224]".
 std::string describe(DType dtype, SizeSpan sizes);
 

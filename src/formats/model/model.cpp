@@ -135,6 +135,11 @@ std::vector<Output> Model::run(std::span<const Input> inputs, std::string_view m
   return state_->run(inputs, method, nullptr);
 }
 
+void Model::prepare(std::string_view method) {
+  const std::scoped_lock lock(state_->mutex);
+  state_->runner_at(state_->index_of(method)).prepare();
+}
+
 PlanInfo Model::profile(std::span<const Input> inputs, std::string_view method) {
   PlanInfo profile;
   state_->run(inputs, method, &profile);

@@ -63,7 +63,9 @@ std::vector<Slot> GraphReader::append(const std::vector<Slot>& inputs) {
   check(placeholders.size() == inputs.size(), "a graph with {} inputs is given {}", placeholders.size(),
         inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (const std::string* name = name_in(placeholders[i])) names_[*name] = inputs[i];
+    const std::string* name = name_in(placeholders[i]);
+    if (name != nullptr) names_[*name] = inputs[i];
+    if (name != nullptr && Tagged(placeholders[i]).tag == "as_tensor") metas_[inputs[i]] = &meta_of(*name);
   }
   for (const Json& node : items_of(graph_.at("nodes"))) append_node(node);
   std::vector<Slot> outputs;
@@ -115,6 +117,7 @@ std::vector<Slot> GraphReader::declare_results(const Json& node) {
       fail(ErrorKind::Unsupported, "{:?} has {} dimensions; the limit is {}", name, rank, kMaxRank);
     results.push_back(names_[name] =
                           builder_.tensor(dtype_from_pt2(meta.at("dtype"), builder_.program()), rank));
+    metas_[results.back()] = &meta;
   };
   for (const Json& output : items_of(node.at("outputs"))) {
     const Tagged tagged(output);
@@ -130,6 +133,27 @@ std::vector<Slot> GraphReader::declare_results(const Json& node) {
     }
   }
   return results;
+}
+
+void GraphReader::read_from_storage(Call& call) {
+  if (call.arguments.empty() || !metas_.contains(call.arguments[0])) return;
+  const Json& meta = *metas_[call.arguments[0]];
+  const bool is_scatter = stem_of(call.name) == "as_strided_scatter";
+  const Slot storage =
+      is_scatter || dense_dim_order(meta) ? call.arguments[0] : builder_.base_of(call.arguments[0]);
+  const auto order = metas_.contains(storage) ? dense_dim_order(*metas_[storage]) : std::nullopt;
+  const Json* offset = optional_member(meta.at("storage_offset"), "as_int");
+  if (!order || offset == nullptr || (is_scatter && !std::ranges::is_sorted(*order))) {
+    return builder_.program().report(
+        fmt::format("{:?} of a tensor that is not contiguous is not supported", call.name));
+  }
+  if (is_scatter) return;
+  call.arguments[0] = builder_.in_memory_order(storage, *order);
+  if (call.arguments.size() == 4 && call.arguments[3] == kNone) call.arguments.pop_back();
+  const bool has_offset =
+      call.arguments.size() > 3 ||
+      std::ranges::count(call.keywords, "storage_offset", &std::pair<std::string, Slot>::first) > 0;
+  if (!has_offset) call.keywords.emplace_back("storage_offset", builder_.integer(integer_of(*offset)));
 }
 
 void GraphReader::append_node(const Json& node) {
@@ -152,6 +176,7 @@ void GraphReader::append_node(const Json& node) {
       call.arguments.push_back(slot);
     }
   }
+  if (stem_of(target).starts_with("as_strided")) read_from_storage(call);
   const Json::array_t& outputs = items_of(node.at("outputs"));
   const std::string* result = outputs.size() == 1 ? name_in(outputs[0]) : nullptr;
   if (is_in_place(target) && result != nullptr && !call.arguments.empty()) {

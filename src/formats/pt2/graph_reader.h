@@ -26,6 +26,8 @@ class GraphReader {
   Slot read_tagged(std::string_view tag, const Json& value);
   Slot named(const std::string& name) const;
   void append_node(const Json& node);
+  /// Makes a call of `as_strided` read the storage that its argument lies in.
+  void read_from_storage(Call& call);
   /// Adds a variable for each result of the node, lists flattened, and binds their names.
   std::vector<Slot> declare_results(const Json& node);
 
@@ -43,6 +45,7 @@ class GraphReader {
   const Json& graph_;
   int depth_;
   std::map<std::string_view, Slot> names_;
+  std::map<Slot, const Json*> metas_;
 };
 
 }  // namespace pumice::formats

@@ -1,6 +1,8 @@
 #include "formats/pt2/tensor_meta.h"
 
+#include <algorithm>
 #include <charconv>
+#include <numeric>
 
 #include "formats/limits.h"
 #include "formats/scalar_types.h"
@@ -67,7 +69,33 @@ std::pair<std::int64_t, std::int64_t> range_of(const SizeRule& rule, const Json&
           bound("max_val", kUnbounded)};
 }
 
+/// The value that a size or stride had during export, if it had one.
+std::optional<std::int64_t> example_of(const Json& item) {
+  const Tagged integer(item);
+  if (integer.tag == "as_int") return integer_of(integer.value);
+  const Json* hint = optional_member(integer.value, "hint");
+  return hint != nullptr ? std::optional(integer_of(Tagged(*hint).value)) : std::nullopt;
+}
+
 }  // namespace
+
+std::optional<std::vector<int>> dense_dim_order(const Json& meta) {
+  Sizes sizes;
+  Sizes strides;
+  for (const Json& size : items_of(meta.at("sizes"))) sizes.push_back(example_of(size).value_or(0));
+  for (const Json& stride : items_of(meta.at("strides"))) strides.push_back(example_of(stride).value_or(0));
+  byte_extent(sizes, strides, DType::UInt8);
+  if (strides.size() != sizes.size() || example_of(meta.at("storage_offset")) != 0) return std::nullopt;
+  std::vector<int> order(sizes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](int dim) { return strides[static_cast<std::size_t>(dim)]; });
+  const Sizes dense = strides_in_order(sizes, order);
+  for (std::size_t dim = 0; dim < sizes.size(); ++dim) {
+    if (sizes[dim] > 1 && strides[dim] != dense[dim]) return std::nullopt;
+  }
+  return order;
+}
 
 DType dtype_from_pt2(const Json& code, ProgramBuilder& program) {
   const std::int64_t number = std::clamp<std::int64_t>(integer_of(code), 0, 1000);
@@ -92,7 +120,6 @@ MethodInput describe_tensor_meta(const Json& meta, const Json& range_constraints
   for (const Json& item : items_of(meta.at("sizes"))) {
     const Tagged size(item);
     std::pair<std::int64_t, std::int64_t> range = {0, kUnbounded};
-    const Json* example = &size.value;
     if (size.tag == "as_int") {
       range.first = range.second = integer_of(size.value);
     } else {
@@ -103,13 +130,11 @@ MethodInput describe_tensor_meta(const Json& meta, const Json& range_constraints
         range = range_of(*rule, range_constraints);
         tensor.rules.push_back(*std::move(rule));
       }
-      example = optional_member(size.value, "hint");
-      if (example != nullptr) example = &Tagged(*example).value;
     }
     check(range.first <= range.second, "a size has the empty range {} to {}", range.first, range.second);
     info.min_sizes.push_back(range.first);
     info.max_sizes.push_back(range.second);
-    info.example_sizes.push_back(example != nullptr ? integer_of(*example) : range.first);
+    info.example_sizes.push_back(example_of(item).value_or(range.first));
   }
   program.spend(1 + info.example_sizes.size());
   byte_count(info.example_sizes, info.dtype);

@@ -158,6 +158,11 @@ class PlanReader {
       const bool overwritten = call.name == "aten::copy_" && call.arguments.empty();
       call.arguments.push_back(overwritten ? values_.overwrite(index) : values_.read(index));
     }
+    if (const auto* strided = stem_of(call.name) == "as_strided_copy" && !arguments.empty()
+                                  ? values_.tensor_at(arguments[0])
+                                  : nullptr) {
+      call.arguments[0] = builder_.in_memory_order(call.arguments[0], values_.dim_order_of(*strided));
+    }
     if (in_place && results.size() == 1 && !arguments.empty()) {
       values_.alias(results[0], call.arguments[0]);
     } else {
