@@ -63,7 +63,6 @@ void order_into_levels(Schedule& schedule, std::vector<Dispatch> dispatches) {
   const ir::Graph& graph = schedule.graph;
   PerTensor<std::size_t> after_writes(graph);
   PerTensor<std::size_t> after_reads(graph);
-  PerTensor<std::set<std::size_t>> write_levels(graph);
   for (std::size_t i = 0; i < dispatches.size(); ++i) {
     if (runs_at_load(graph, graph.nodes[i])) {
       schedule.load_steps.push_back(std::move(dispatches[i]));
@@ -74,13 +73,7 @@ void order_into_levels(Schedule& schedule, std::vector<Dispatch> dispatches) {
       if (!written || !graph[tensor].in_parts) level = std::max(level, after_writes[tensor]);
       if (written) level = std::max(level, after_reads[tensor]);
     }
-    // The parts of a tensor may be written in any order, but Vulkan counts two writes to one range as a race.
-    const auto collides = [&](const kernels::Binding& binding) {
-      return binding.written && write_levels[binding.tensor].contains(level);
-    };
-    while (std::any_of(dispatches[i].bindings.begin(), dispatches[i].bindings.end(), collides)) ++level;
     for (const auto& [tensor, piece, written] : dispatches[i].bindings) {
-      if (written) write_levels[tensor].insert(level);
       std::size_t& after = written ? after_writes[tensor] : after_reads[tensor];
       after = std::max(after, level + 1);
     }
