@@ -72,8 +72,8 @@ class Arguments {
       refuse("does not fit in 64 bits");
     }
     if (!nb::try_cast(value, arrays_.emplace_back(), /*convert=*/false)) {
-      refuse(std::string("is a ") + nb::inst_name(value).c_str() +
-             " that cannot be read as a tensor in host memory, a number, a string or None");
+      refuse(std::string("(") + nb::inst_name(value).c_str() +
+             ") cannot be read as a tensor in host memory, a number, a string or None");
     }
     return view_of(arrays_.back());
   }

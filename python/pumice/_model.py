@@ -166,10 +166,24 @@ class Model:
             raise UnsupportedError(
                 "a model pickles by its file, and this one has none; save it with pumice.export and load that"
             )
-        return load, self._load_arguments
+        return _UnpickledModel, (self._load_arguments,)
 
     def __repr__(self) -> str:
         return f"<pumice.Model with {', '.join(self.methods)} on {self.device!r}>"
+
+
+class _UnpickledModel(Model):
+    """Loads on first use, since an error during unpickling would leave a `multiprocessing` pool waiting."""
+
+    def __init__(self, load_arguments: tuple[Any, ...]) -> None:
+        self._load_arguments = load_arguments
+
+    def __getattr__(self, name: str) -> Any:
+        if "_native" in vars(self) or self._load_arguments is None:
+            raise AttributeError(name)
+        file, device_arguments, *options = self._load_arguments
+        vars(self).update(vars(load(file, Device(*device_arguments), *options)))
+        return getattr(self, name)
 
 
 def load(
@@ -191,4 +205,4 @@ def load(
     data_files = [Path(name).absolute() for name in ([data] if isinstance(data, str | os.PathLike) else data)]
     opened = as_device(device)
     native = _native.load_file(file, data_files, opened._native, float16, ProgressLine())
-    return Model(native, opened, load_arguments=(file, opened, precision, data_files))
+    return Model(native, opened, load_arguments=(file, opened._arguments, precision, data_files))

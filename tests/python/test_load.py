@@ -82,7 +82,7 @@ def test_workers_run_a_model_or_say_why_not(method, expected):
 import multiprocessing
 with multiprocessing.get_context({method!r}).Pool(1) as pool:
     try:
-        print(pool.apply(model, [sample]).argmax())
+        print(pool.apply_async(model, [sample]).get(30).argmax())
     except pumice.Error as error:
         print(error)
 """
