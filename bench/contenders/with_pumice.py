@@ -1,0 +1,178 @@
+"""Pumice, through `pumice.compile` and through its command."""
+
+import dataclasses
+import json
+import os
+import re
+import statistics
+import subprocess
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import torch
+
+import pumice
+from bench.measure import (
+    TOLERANCES,
+    Measurement,
+    Result,
+    Settings,
+    check_and_time,
+    compare,
+    durations,
+    gpu_clock_mhz,
+    time_calls,
+)
+from bench.suite import CASES, GROUP_OF_ROW
+from bench.suite.language import DECODE_STEPS, LANGUAGE_MODELS, PROMPT_TOKENS
+from bench.suite.primitives import PRIMITIVES, Resident, resident_case
+
+type Precision = Literal["fp32", "fp16"]
+
+
+def prepare(row: str, precision: Precision, tier: Literal["plain"] | None = None) -> Measurement:
+    device = pumice.Device(tier=tier)
+    group = GROUP_OF_ROW[row]
+    preparers = {"language": _prepare_language, "primitives": _prepare_primitive}
+    measure = preparers.get(group, _prepare_model)(row, precision, device)
+    return lambda settings: measure(settings) | {"device": f"{device.info.name}, {device.info.driver}"}
+
+
+def _describe(model: pumice.Model, inputs: Sequence[Any], settings: Settings, suffix: str = "") -> Result:
+    """Saves a profile if one is wanted, and returns the counts of the last run."""
+    stats = model.stats
+    if settings.profiles:
+        dispatches = [dataclasses.asdict(each) for each in model.profile(*inputs)]
+        lines = ",\n".join(map(json.dumps, dispatches))
+        Path(f"{settings.profiles}{suffix}.json").write_text(f"[\n{lines}\n]\n")
+    names = ("dispatches", "barriers", "pipelines", "weight_bytes", "activation_bytes")
+    return {name: getattr(stats, name) for name in names}
+
+
+def _prepare_model(row: str, precision: Precision, device: pumice.Device) -> Measurement:
+    case = CASES[row]()
+    model = pumice.compile(case.module, case.inputs, precision=precision, device=device)
+    bound = "int8" if GROUP_OF_ROW[row] == "int8" else precision
+    measure = check_and_time(lambda: model(*case.inputs), case.expected(), bound)
+    return lambda settings: measure(settings) | _describe(model, case.inputs, settings)
+
+
+def _prepare_language(row: str, precision: Precision, device: pumice.Device) -> Measurement:
+    from generate_text import compile_language_model
+
+    shape = LANGUAGE_MODELS[row]
+    module = shape.build()
+    tokens = torch.randint(shape.vocabulary, (1, PROMPT_TOKENS))
+    last_tokens = torch.tensor([DECODE_STEPS - 1, PROMPT_TOKENS - 1])
+    expected = module(tokens, use_cache=False, logits_to_keep=last_tokens).logits[0]
+    model = compile_language_model(module, PROMPT_TOKENS + 1, precision=precision, device=device)
+    prompt = (tokens, torch.tensor(0))
+    steps = [
+        (tokens[:, position, None].contiguous(), torch.tensor(position)) for position in range(DECODE_STEPS)
+    ]
+
+    def decode() -> Any:
+        for step in steps:
+            logits = model(*step)
+        return logits
+
+    model(*prompt)
+    model(*steps[0])
+
+    def measure(settings: Settings) -> Result:
+        prompt_ms = time_calls(lambda: model(*prompt), settings)["ms"]
+        after_prompt = model(*prompt)
+        prompt_counts = _describe(model, prompt, settings, ".prompt")
+        model.reset_state()
+        decoding = time_calls(decode, settings)
+        return {
+            "prompt_tokens_per_s": 1e3 * PROMPT_TOKENS / prompt_ms,
+            "decode_tokens_per_s": 1e3 * DECODE_STEPS / decoding["ms"],
+            "clock_mhz": decoding["clock_mhz"],
+            "prompt_dispatches": prompt_counts["dispatches"],
+            **compare([decode(), after_prompt], expected, precision),
+            **_describe(model, steps[-1], settings, ".step"),
+        }
+
+    return measure
+
+
+def _prepare_primitive(row: str, precision: Precision, device: pumice.Device) -> Measurement:
+    """Times the operation's own kernels on the device, without the harness around them."""
+    case = resident_case(PRIMITIVES[row], torch.float16 if precision == "fp16" else torch.float32)
+    model = pumice.compile(case.module, case.inputs, device=device)
+    moved_bytes = case.module.moved_bytes()
+    index, value = case.inputs
+    reference = case.module.float()
+    reference(index, value.float())
+    expected = [reference.result[reference.positions.unbind()]]
+    model(*case.inputs)
+
+    def kernel_us() -> float:
+        dispatches = model.profile(*case.inputs)
+        return sum(each.duration_us for each in dispatches if not Resident.is_harness(each.sources))
+
+    def measure(settings: Settings) -> Result:
+        durations(lambda: model(*case.inputs), settings.warmup, at_least=1)
+        microseconds = statistics.median(kernel_us() for _ in range(5))
+        return {
+            "ms": microseconds / 1e3,
+            "gb_per_s": moved_bytes / microseconds / 1e3,
+            "tflop_per_s": PRIMITIVES[row].flops / microseconds / 1e6 or None,
+            "clock_mhz": gpu_clock_mhz(),
+            **compare(model(*case.inputs), expected, precision),
+            **_describe(model, case.inputs, settings),
+        }
+
+    return measure
+
+
+def _peak_resident_mib(process_id: int) -> float | None:
+    """Linux only. `getrusage` would count the memory of the process that it was forked from."""
+    status = Path(f"/proc/{process_id}/status")
+    found = re.search(r"VmHWM:\s*(\d+) kB", status.read_text()) if status.exists() else None
+    return int(found[1]) / 1024 if found else None
+
+
+def prepare_command(row: str) -> Measurement:
+    """`pumice bench` on an exported file, in fp32: first with every cache empty, then with them filled."""
+    case = CASES[row]()
+    pumice.export(case.module, case.inputs, "model.pt2")
+    command = ["pumice", "bench", "model.pt2", "--json", "--tolerance", str(TOLERANCES["fp32"])]
+    for flag, tensors in (("--input", case.inputs), ("--expect", case.expected())):
+        for tensor in tensors:
+            name = f"{len(command)}.npy"
+            np.save(name, tensor.numpy())
+            command += [flag, name]
+    caches = ("PUMICE_CACHE_DIR", "__GL_SHADER_DISK_CACHE_PATH", "MESA_SHADER_CACHE_DIR")
+    environment = os.environ | dict.fromkeys(caches, str(Path.cwd()))
+
+    def run(warmup: float, seconds: float) -> Any:
+        timing = ["--warmup", str(warmup), "--seconds", str(seconds)]
+        pipe, peak_mib = subprocess.PIPE, None
+        with subprocess.Popen(
+            command + timing, env=environment, stdout=pipe, stderr=pipe, text=True
+        ) as process:
+            while process.poll() is None:
+                peak_mib = _peak_resident_mib(process.pid) or peak_mib
+                time.sleep(0.05)
+            output, errors = process.communicate()
+        if process.returncode != 0:
+            raise RuntimeError(errors)
+        return json.loads(output) | {"peak_mib": peak_mib}
+
+    def measure(settings: Settings) -> Result:
+        cold, cached = run(0, 0.01), run(settings.warmup, settings.seconds)
+        return {
+            "ms": cached["median_ms"],
+            "cold_load_s": (cold["load_ms"] + cold["first_run_ms"]) / 1e3,
+            "cached_load_s": (cached["load_ms"] + cached["first_run_ms"]) / 1e3,
+            "peak_host_mib": cached["peak_mib"],
+            "clock_mhz": gpu_clock_mhz(),
+            "right": True,  # The command fails otherwise.
+        }
+
+    return measure
