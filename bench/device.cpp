@@ -98,7 +98,7 @@ Json measure(const DeviceOptions& options) {
                       [&](Commands& commands) {
                         for (int link = 0; link < kChain; ++link) {
                           commands.dispatch(copy, std::vector<Binding>{first, second}, {1, 1, 1});
-                          commands.barrier();
+                          commands.kernel_barrier();
                         }
                       }) -
        empty);

@@ -180,7 +180,7 @@ class Sweep {
       std::ranges::transform(trials[number].schedule.levels[0][0].groups, groups.begin(),
                              [](const ir::Index& size) { return static_cast<std::uint32_t>(size.constant_term()); });
       commands.dispatch(pipelines.get(number), bind(trials[number].schedule), groups);
-      commands.barrier();
+      commands.kernel_barrier();
       commands.timestamp(timestamps, i + 1);
     }
     gpu::run_once(device_, commands);

@@ -57,6 +57,9 @@ class Commands {
   /// Everything before is finished and visible to everything after.
   void barrier();
 
+  /// The same between dispatches alone, for what they write to buffers and images. It costs less.
+  void kernel_barrier();
+
   /// Copies all of `from` to the start of `to`. Texels are tightly packed in a buffer.
   void copy(const Buffer& from, const Buffer& to);
   void copy(const Buffer& from, const Image& to);

@@ -184,7 +184,7 @@ gpu::Commands Plan::record(std::size_t segment, std::span<const TensorMemory* co
   for (std::size_t index = begin; index < segment_ends_[segment]; ++index) {
     const Launch& launch = launches_[index];
     // The command buffer before this one ended with a barrier.
-    if (index > begin && (launch.starts_level || timestamps != nullptr)) commands.barrier();
+    if (index > begin && (launch.starts_level || timestamps != nullptr)) commands.kernel_barrier();
     const std::vector<gpu::Binding> bindings = bindings_of(launch, ports);
     if (launch.indirect_groups) {
       commands.dispatch_indirect(launch.pipeline, bindings, parameters_.slice(*launch.indirect_groups),

@@ -56,8 +56,9 @@ const int PER_WORD = 2;
 #define Entries bf16vec2
 const int PER_WORD = 2;
 spirv_instruction(id = 124) Entries entries_of(uint word);  // OpBitcast
-spirv_instruction(id = 124) uint bits_of(Entries entries);
-#define word_of(low, high) bits_of(Entries(vec2(low, high)))
+uint upper_halves(uint low, uint high) { return low >> 16 | high & 0xffff0000u; }
+// Rounds by hand, since a driver's conversion may truncate.
+#define word_of(low, high) upper_halves(floatBitsToUint(low) + 0x8000u, floatBitsToUint(high) + 0x8000u)
 #endif
 
 #define MatrixA coopmat<Operand, gl_ScopeSubgroup, UNIT_M, UNIT_K, gl_MatrixUseA>
@@ -113,7 +114,7 @@ uint low_word(float first, float second, uint high) {
 FragmentA make_a(Word words[A_WORDS]) {
   FragmentA fragment;
   UNROLL for (int pair = 0; pair < A_WORDS / 2; ++pair) {
-    uint high = floatBitsToUint(words[2 * pair]) >> 16 | floatBitsToUint(words[2 * pair + 1]) & 0xffff0000u;
+    uint high = upper_halves(floatBitsToUint(words[2 * pair]), floatBitsToUint(words[2 * pair + 1]));
     SET_WORD(fragment.high, pair, high)
     SET_WORD(fragment.low, pair, low_word(words[2 * pair], words[2 * pair + 1], high))
   }
