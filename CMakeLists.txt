@@ -18,6 +18,10 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
+if(PUMICE_ENVIRONMENT_PREFIX)
+  # The environment's validation layer needs its libstdc++, which must be the first one that a process loads.
+  list(APPEND CMAKE_BUILD_RPATH ${PUMICE_ENVIRONMENT_PREFIX}/lib)
+endif()
 if(APPLE)
   set(PUMICE_ORIGIN @loader_path)
 else()

@@ -32,7 +32,8 @@ def project(tmp_path, monkeypatch):
     shutil.copytree(DIGITS, tmp_path / "examples" / "digits")
     (tmp_path / "main.cpp").write_text(code_blocks("README.md", "cpp")[0])
     monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("PYTHONPATH", raising=False)
+    for name in ("PYTHONPATH", "PUMICE_VALIDATE"):
+        monkeypatch.delenv(name, raising=False)
     return tmp_path
 
 
