@@ -16,7 +16,7 @@ BIN := .conda/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest
 CPP_FILES = $(shell git ls-files '*.h' '*.c' '*.cpp')
 
-.PHONY: help demo setup test test-slow test-asan test-tsan lint format wheel clean configure
+.PHONY: help demo setup test test-slow test-opinfo operator-list test-asan test-tsan lint format wheel clean configure
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 20
@@ -35,6 +35,13 @@ test: setup ## Run the C++ and Python tests
 
 test-slow: setup ## Run the tests that download pretrained models or build packages
 	$(PYTEST) -m slow
+
+test-opinfo: setup ## Run PyTorch's OpInfo database through pumice.compile
+	$(BIN)/python tests/python/opinfo.py --jobs $(JOBS)
+
+operator-list: configure ## Update the list in docs/operators.md from the operator table
+	$(BIN)/cmake --build --preset release --target test_ops
+	PUMICE_WRITE_OPERATOR_LIST=1 build/release/bin/test_ops --gtest_filter='*.IsListedInTheManual'
 
 test-asan test-tsan: test-%: $(BUILD_TOOLS)
 	$(BIN)/cmake --preset $*

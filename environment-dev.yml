@@ -17,6 +17,7 @@ dependencies:
       - pytest==9.2.*
       - pytest-xdist==3.9.*
       - hypothesis==6.179.*
+      - expecttest==0.3.*
       - ruff==0.17.*
       - mypy==2.5.*
       - clang-format==23.1.*

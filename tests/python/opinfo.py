@@ -2,8 +2,8 @@
 
     python tests/python/opinfo.py [--dtypes float32 int64 bool] [--jobs 8] [NAME ...]
 
-An entry passes if every sample that PyTorch can run and export gives PyTorch's answer. The exit status is 1 if any
-entry is wrong or crashes.
+An entry passes if every sample that PyTorch can run and export gives PyTorch's answer.
+The exit status is 1 if any entry is wrong or crashes.
 """
 
 import argparse
@@ -82,6 +82,11 @@ def compare(name, actual, expected):
         torch.testing.assert_close(got, wanted, rtol=relative, atol=max(floor, 1e-5), equal_nan=True)
 
 
+def compare_calls(name, actual, expected):
+    for got, wanted in zip(actual, expected, strict=True):
+        compare(name, got, wanted)
+
+
 def judge(entry, samples, device):
     """The worst verdict of the samples, with its reason."""
     verdict, reason = judge_together(entry, samples, device)
@@ -99,12 +104,14 @@ def judge_together(entry, samples, device):
     except Exception as error:
         return "not exportable", type(error).__name__
     try:
-        actual = pumice.compile(program, device=device)(*module.inputs())
-        for got, wanted in zip(actual, expected, strict=True):
-            compare(entry.name, got, wanted)
+        compare_calls(entry.name, pumice.compile(program, device=device)(*module.inputs()), expected)
     except pumice.UnsupportedError as error:
         return "refused", str(error)
     except Exception as error:
+        try:
+            compare_calls(entry.name, program.module()(*module.inputs()), expected)
+        except Exception:
+            return "not exportable", "PyTorch's exported program is wrong too"
         message = " ".join(str(error).split())[:400]
         return "wrong", f"{type(error).__name__}: {message} for {samples[0].summary()[:400]}"
     return "pass", ""
@@ -128,7 +135,7 @@ def work(options, connection):
 
 
 def run_all(options, cases):
-    """Yields each case with its verdict and reason. Workers are processes, so that a crash costs only its case."""
+    """Yields each case with its verdict and reason. A crash costs only its own case."""
     context = multiprocessing.get_context("fork")
     waiting = collections.deque(cases)
     running = {}
