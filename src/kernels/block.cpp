@@ -103,7 +103,10 @@ std::string Block::write_texel(Emitter& emitter, const StoredVector& vector) {
   ir::Expr test;
   for (const Element& element : vector.elements) {
     if (!element.offset.is_constant()) continue;
-    components.at(static_cast<std::size_t>(element.offset.constant_term())) = emitter.value(element.value);
+    std::string& component = components.at(static_cast<std::size_t>(element.offset.constant_term()));
+    // Past the end of an axis of one point, an element that is never stored has a real one's place.
+    if (never(element.test) && !component.empty()) continue;
+    component = emitter.value(element.value);
     if (element.offset.is(0)) test = element.test;
   }
   const std::int64_t used =
