@@ -60,7 +60,7 @@ RandomGraph::RandomGraph(std::uint32_t seed, int operators) : random_(seed) {
           results.push_back(result);
       }
     } catch (const Error& error) {
-      if (error.kind() != ErrorKind::InvalidArgument) throw;
+      if (error.kind() == ErrorKind::Internal) throw;
     }
     if (results.size() != trials.size()) continue;
     for (std::size_t trial = 0; trial < trials.size(); ++trial) tensors[trial].push_back(results[trial]);
@@ -83,8 +83,8 @@ RandomGraph::Recipe RandomGraph::propose(const std::vector<Sizes>& shapes,
   const std::int64_t dim = below(std::ssize(sizes));
   const auto seed = static_cast<std::uint32_t>(random_());
   operands = {a};
-  const std::int64_t kind = below(16);
-  if (kind < 4) operands.push_back(b);
+  const std::int64_t kind = below(20);
+  if (kind < 5) operands.push_back(b);
 
   switch (kind) {
     case 0:
@@ -101,17 +101,26 @@ RandomGraph::Recipe RandomGraph::propose(const std::vector<Sizes>& shapes,
       };
     case 3:
       if (sizes.size() < 2 || shapes[b].size() != sizes.size()) return {};
-      return [=, attend = below(2) == 0, causal = below(2) == 0](ComputeGraph& graph, const Tensors& t,
-                                                                 const CallOptions& options) {
-        if (attend) {
-          return graph.add_operator("aten.scaled_dot_product_attention.default",
-                                    {t[a], t[b], t[b], std::nullopt, 0.0, causal}, options);
-        }
-        const ValueRef scores = graph.add_operator(
-            "aten.matmul.default", {t[a], graph.add_operator("aten.transpose.int", {t[b], -1, -2})});
-        return graph.add_operator("aten.tanh.default", {scores}, options);
-      };
+      return propose_attention(a, b);
     case 4:
+      return
+          [=, in_place = below(2) == 0](ComputeGraph& graph, const Tensors& t, const CallOptions& options) {
+            if (in_place) return graph.add_operator("aten.add_.Tensor", {t[a], t[b]});
+            const ValueRef larger = graph.add_operator("aten.gt.Tensor", {t[a], t[b]}, options);
+            return graph.add_operator("aten.where.self", {larger, t[b], t[a]}, options);
+          };
+    case 11:
+      // Only the input is exact enough to be rounded in the same way by every variant.
+      if (a != 0 && below(4) != 0) return {};
+      operands.clear();
+      return [=, dtype = one_of({DType::Bool, DType::Int8, DType::Int16, DType::Int32, DType::Int64})](
+                 ComputeGraph& graph, const Tensors&, const CallOptions& options) {
+        const ValueRef scaled = graph.add_operator("aten.mul.Scalar", {graph.inputs()[0].staging, 3});
+        return graph.add_operator("aten._to_copy.default", {scaled},
+                                  {.keywords = {{"dtype", dtype}}, .format = options.format});
+      };
+    case 12: return propose_state(a, sizes);
+    case 13:
       return call_on(
           one_of({"relu.default", "sigmoid.default", "tanh.default", "gelu.default", "neg.default"}), a);
     case 5:
@@ -119,6 +128,7 @@ RandomGraph::Recipe RandomGraph::propose(const std::vector<Sizes>& shapes,
     case 6:
       if (below(2) == 0)
         return call_on("native_layer_norm.default", a, {{sizes.back()}, std::nullopt, std::nullopt, 0.1});
+      if (below(4) == 0) return call_on("topk.default", a, {1 + below(3), dim});
       return below(3) == 0 ? call_on("cumsum.default", a, {dim})
                            : call_on("_softmax.default", a, {dim, false});
     case 7:
@@ -135,16 +145,62 @@ RandomGraph::Recipe RandomGraph::propose(const std::vector<Sizes>& shapes,
   }
 }
 
+RandomGraph::Recipe RandomGraph::propose_attention(std::size_t a, std::size_t b) {
+  return [=, form = below(4)](ComputeGraph& graph, const Tensors& t, const CallOptions& options) {
+    if (form < 2) {
+      return graph.add_operator("aten.scaled_dot_product_attention.default",
+                                {t[a], t[b], t[b], std::nullopt, 0.0, form == 1}, options);
+    }
+    const ValueRef keys = graph.add_operator("aten.transpose.int", {t[b], -1, -2});
+    const ValueRef products = graph.add_operator("aten.matmul.default", {t[a], keys});
+    const ValueRef scores = graph.add_operator("aten.mul.Scalar", {products, 0.125});
+    if (form == 2) return graph.add_operator("aten.tanh.default", {scores}, options);
+    const ValueRef weights = graph.add_operator("aten._softmax.default", {scores, -1, false});
+    return graph.add_operator("aten.matmul.default", {weights, t[b]}, options);
+  };
+}
+
+RandomGraph::Recipe RandomGraph::propose_state(std::size_t a, const Sizes& sizes) {
+  const auto seed = static_cast<std::uint32_t>(random_());
+  const std::int64_t dim = below(std::ssize(sizes));
+  return [=, form = below(4)](ComputeGraph& graph, const Tensors& t, const CallOptions&) {
+    Sizes state_sizes = sizes;
+    if (form < 2) state_sizes[static_cast<std::size_t>(dim)] += 4;
+    const Floats initial = random_floats(count_of(state_sizes), seed);
+    const ValueRef state =
+        graph.add_tensor(DeviceTensor(state_sizes, kFloat, {std::as_bytes(std::span(initial))}));
+    graph.set_val_as_input(state);
+    const ValueRef before = graph.add_operator("aten.flip.default", {state, {dim}});
+    if (form < 2) {
+      const ValueRef end =
+          graph.add_operator("add", {graph.add_operator("aten.sym_size.int", {t[a], dim}), 1});
+      graph.add_operator("aten.copy_.default",
+                         {graph.add_operator("aten.slice.Tensor", {state, dim, 1, end}), t[a]});
+    } else {
+      graph.assign(state, graph.add_operator("aten.add.Tensor", {form == 2 ? before : state, t[a]}));
+    }
+    return form % 2 == 0 ? state : before;
+  };
+}
+
 RandomGraph::Recipe RandomGraph::propose_contraction(std::size_t a, const Sizes& sizes) {
   const auto seed = static_cast<std::uint32_t>(random_());
   const std::int64_t features = one_of({1, 3, 8, 16, 20, 33});
   if (sizes.size() != 4 || below(4) == 0) {
-    return [=](ComputeGraph& graph, const Tensors& t, const CallOptions& options) {
-      const ValueRef weight = random_constant(graph, {features, sizes.back()}, seed);
-      return graph.add_operator("aten.linear.default",
-                                {t[a], weight, random_constant(graph, {features}, seed + 1)}, options);
+    return [=, gated = below(4) == 0](ComputeGraph& graph, const Tensors& t, const CallOptions& options) {
+      const auto layer = [&](std::uint32_t layer_seed) {
+        const ValueRef weight = random_constant(graph, {features, sizes.back()}, layer_seed);
+        return graph.add_operator("aten.linear.default",
+                                  {t[a], weight, random_constant(graph, {features}, layer_seed + 1)},
+                                  options);
+      };
+      const ValueRef result = layer(seed);
+      if (!gated) return result;
+      return graph.add_operator("aten.mul.Tensor",
+                                {graph.add_operator("aten.sigmoid.default", {layer(seed + 2)}), result});
     };
   }
+  if (below(8) == 0) return call_on("upsample_nearest2d.vec", a, {std::nullopt, {2.0, 2.0}});
   const std::int64_t kernel = one_of({1, 2, 3, 3});
   const std::int64_t stride = 1 + below(2);
   const std::int64_t padding = below(kernel / 2 + 1);
@@ -154,12 +210,15 @@ RandomGraph::Recipe RandomGraph::propose_contraction(std::size_t a, const Sizes&
   }
   const std::int64_t groups = below(3) == 0 ? sizes[1] : 1;
   const std::int64_t channels = groups == 1 ? features : groups;
-  return [=](ComputeGraph& graph, const Tensors& t, const CallOptions& options) {
-    const ValueRef weight = random_constant(graph, {channels, sizes[1] / groups, kernel, kernel}, seed);
+  return [=, transposed = below(5) == 0](ComputeGraph& graph, const Tensors& t, const CallOptions& options) {
+    const Sizes weight_sizes = transposed ? Sizes{sizes[1], channels / groups, kernel, kernel}
+                                          : Sizes{channels, sizes[1] / groups, kernel, kernel};
+    const ValueRef weight = random_constant(graph, weight_sizes, seed);
     const ValueRef bias = random_constant(graph, {channels}, seed + 1);
     return graph.add_operator(
         "aten.convolution.default",
-        {t[a], weight, bias, {stride, stride}, {padding, padding}, {1, 1}, false, {0, 0}, groups}, options);
+        {t[a], weight, bias, {stride, stride}, {padding, padding}, {1, 1}, transposed, {0, 0}, groups},
+        options);
   };
 }
 
@@ -168,7 +227,7 @@ RandomGraph::Recipe RandomGraph::propose_view(std::size_t a, const Sizes& sizes)
   const std::int64_t dim = below(rank);
   const std::int64_t other = below(rank);
   const std::int64_t size = sizes[static_cast<std::size_t>(dim)];
-  switch (below(10)) {
+  switch (below(11)) {
     case 0: return call_on("transpose.int", a, {dim, other});
     case 1:
       return [=](ComputeGraph& graph, const Tensors& t, const CallOptions&) {
@@ -193,6 +252,7 @@ RandomGraph::Recipe RandomGraph::propose_view(std::size_t a, const Sizes& sizes)
         return graph.add_operator("aten.index_select.default",
                                   {t[a], dim, graph.add_tensorref({3}, DType::Int32, rows)}, options);
       };
+    case 9: return call_on("repeat_interleave.self_int", a, {2, dim});
     default:
       return [=](ComputeGraph& graph, const Tensors& t, const CallOptions&) {
         const ValueRef copy = graph.add_operator("aten.clone.default", {t[a]});
@@ -211,7 +271,10 @@ ComputeGraph RandomGraph::build(GraphOptions options, const Sizes& sizes, bool d
     const TensorFormat format = formats.empty() ? TensorFormat{} : formats[tensors.size() % formats.size()];
     tensors.push_back(recipe(graph, tensors, {.format = format}));
   }
-  for (const std::size_t output : outputs_) graph.set_output_tensor(tensors[output]);
+  for (const std::size_t output : outputs_) {
+    graph.set_output_tensor(
+        graph.add_operator("aten._to_copy.default", {tensors[output]}, {.keywords = {{"dtype", kFloat}}}));
+  }
   return graph;
 }
 

@@ -24,6 +24,9 @@ class RandomGraph {
   /// `shapes` are the tensors' sizes for the first input. The result may be invalid, or empty.
   Recipe propose(const std::vector<Sizes>& shapes, std::vector<std::size_t>& operands);
   Recipe propose_view(std::size_t a, const Sizes& sizes);
+  Recipe propose_attention(std::size_t a, std::size_t b);
+  /// Each state is listed among the inputs of the graph.
+  Recipe propose_state(std::size_t a, const Sizes& sizes);
   Recipe propose_contraction(std::size_t a, const Sizes& sizes);
   std::int64_t below(std::int64_t limit) {
     return static_cast<std::int64_t>(random_() % static_cast<std::uint32_t>(limit));

@@ -7,26 +7,30 @@ namespace pumice::test {
 namespace {
 
 constexpr int kRandomOperators = 9;
-constexpr std::uint32_t kGraphsInEachRun = 8;
+constexpr std::uint32_t kGraphsInEachRun = 12;
 
 using Outputs = std::vector<Floats>;
 
 Outputs outputs_for(ComputeGraph& graph, const Sizes& sizes) {
+  const auto states = std::span(graph.inputs()).subspan(1);
+  for (const IOValueRef& state : states) graph.device_tensor_of(state).reset();
   run(graph, sizes, random_floats(count_of(sizes), 0));
   Outputs outputs;
+  for (const IOValueRef& state : states) outputs.push_back(read(graph.device_tensor_of(state)));
   for (const IOValueRef& output : graph.outputs())
     outputs.push_back(graph.read_staging<float>(output.staging));
   return outputs;
 }
 
-testing::AssertionResult agree(const Outputs& actual, const Outputs& expected) {
+testing::AssertionResult agree(const Outputs& actual, const Outputs& expected, Precision precision) {
+  const float tolerance = precision == Precision::Float16 ? 2e-2F : 1e-4F;
   for (std::size_t output = 0; output < expected.size(); ++output) {
     if (actual[output].size() != expected[output].size())
       return testing::AssertionFailure() << "output " << output << " has other sizes";
     float largest = 1;
     for (const float value : expected[output]) largest = std::max(largest, std::abs(value));
     for (std::size_t index = 0; index < expected[output].size(); ++index) {
-      if (std::abs(actual[output][index] - expected[output][index]) <= 1e-4F * largest) continue;
+      if (std::abs(actual[output][index] - expected[output][index]) <= tolerance * largest) continue;
       return testing::AssertionFailure()
              << "output " << output << ", element " << index << " is " << actual[output][index]
              << " and should be " << expected[output][index];
@@ -50,9 +54,16 @@ std::vector<Variant> variants_for(std::uint32_t seed) {
     return TensorFormat{kStorages[number % 3], kLayouts[number / 3 % 3],
                         static_cast<AxisMap>(number / 9 % 2)};
   };
-  std::vector<Variant> variants = {{"optimised and resized", {}},
-                                   {"one format throughout", {.format = format(seed)}, seed % 2 == 0}};
-  if (seed % 2 == 0) {
+  static const Device smallest = Device::shared({.tier = Tier::Minimum});
+  const bool even = seed % 2 == 0;
+  std::vector<Variant> variants = {
+      {"optimised and resized", {}},
+      {"one format throughout", {.format = format(seed)}, even},
+      {"in float16", {.precision = Precision::Float16}, !even},
+      {"on the smallest device",
+       {.device = smallest, .precision = seed % 3 == 0 ? Precision::Float16 : Precision::Model},
+       even}};
+  if (even) {
     variants.push_back({"optimised for fixed sizes", {}, false});
   } else {
     variants.push_back({"mixed formats", {}, true, {format(seed + 1), {}, format(seed * 5), {}}});
@@ -78,7 +89,8 @@ std::string first_disagreement(std::uint32_t seed, int operators) {
       for (const std::size_t turn :
            variant.dynamic ? std::vector<std::size_t>{0, 1, 0} : std::vector<std::size_t>{0}) {
         doing = variant.name + " at " + testing::PrintToString(sizes[turn]);
-        const testing::AssertionResult result = agree(outputs_for(graph, sizes[turn]), expected[turn]);
+        const testing::AssertionResult result =
+            agree(outputs_for(graph, sizes[turn]), expected[turn], variant.options.precision);
         if (!result) return doing + ": " + result.message() + "\n" + graph.dump() + graph.dump_optimized();
       }
     }
