@@ -168,6 +168,18 @@ void MethodBuilder::store_rows(const std::vector<Slot>& stacks, const std::vecto
   place(done);
 }
 
+void MethodBuilder::finish() && {
+  for (const Instruction& instruction : method_.instructions) {
+    const auto* call = std::get_if<Call>(&instruction);
+    if (call == nullptr || call->results.empty()) continue;
+    if (!bases_.contains(call->results[0]) || !is_mutated(base_of(call->results[0]))) continue;
+    const auto shared = std::make_shared<const Call>(*call);
+    for (const Slot view : call->results) method_.changing_views[view] = shared;
+  }
+  method_.changing_views.erase(kNone);
+  program_.add_method(std::move(method_));
+}
+
 ValueInfo describe_literal(const Value& value) {
   ValueInfo info;
   std::visit(

@@ -71,7 +71,7 @@ class MethodBuilder {
   void store_rows(const std::vector<Slot>& stacks, const std::vector<Slot>& rows, Slot index, Slot count);
 
   void add_output(ValueInfo info, Slot slot) { method_.outputs.push_back({std::move(info), slot}); }
-  void finish() && { program_.add_method(std::move(method_)); }
+  void finish() &&;
 
  private:
   void append(Call call);

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -97,6 +99,9 @@ struct Method {
   std::vector<Instruction> instructions;
   std::vector<MethodInput> inputs;
   std::vector<MethodOutput> outputs;
+  /// The call that makes each view of a tensor that is changed in place. A copy of such a view would miss the
+  /// changes, so a later graph makes it again from its base.
+  std::map<Slot, std::shared_ptr<const Call>> changing_views;
   int label_count = 0;
   bool float16 = false;
   std::vector<std::string> backends;

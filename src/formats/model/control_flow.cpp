@@ -5,6 +5,11 @@
 namespace pumice::formats {
 namespace {
 
+void append_operands(const Call& call, std::vector<Slot>& operands) {
+  operands.insert(operands.end(), call.arguments.begin(), call.arguments.end());
+  for (const auto& [name, argument] : call.keywords) operands.push_back(argument);
+}
+
 /// Marks the slots that a block of instructions reads before it sets them.
 class ExposedReads {
  public:
@@ -13,17 +18,25 @@ class ExposedReads {
 
   void start_block() { ++block_; }
   void set(Slot slot) { set_in_[static_cast<std::size_t>(slot)] = block_; }
-  void read(Slot slot) {
-    const auto index = static_cast<std::size_t>(slot);
-    if (set_in_[index] != block_) exposed_[index] = true;
-    if (const auto* list = std::get_if<List>(&method_.values[index])) {
-      for (const Slot item : list->items) read(item);
+  void read(Slot first) {
+    for (pending_.assign(1, first); !pending_.empty();) {
+      const Slot slot = pending_.back();
+      const auto index = static_cast<std::size_t>(slot);
+      pending_.pop_back();
+      if (const auto* list = std::get_if<List>(&method_.values[index])) {
+        pending_.insert(pending_.end(), list->items.begin(), list->items.end());
+      } else if (set_in_[index] != block_ && !exposed_[index]) {
+        exposed_[index] = true;
+        const auto view = method_.changing_views.find(slot);
+        if (view != method_.changing_views.end()) append_operands(*view->second, pending_);
+      }
     }
   }
 
   void operator()(const Call& call) {
-    for (const Slot argument : call.arguments) read(argument);
-    for (const auto& [name, argument] : call.keywords) read(argument);
+    std::vector<Slot> operands;
+    append_operands(call, operands);
+    for (const Slot operand : operands) read(operand);
     for (const Slot result : call.results) set(result);
   }
   void operator()(const Move& move) {
@@ -42,6 +55,7 @@ class ExposedReads {
   const Method& method_;
   std::vector<bool> exposed_;
   std::vector<int> set_in_;
+  std::vector<Slot> pending_;
   int block_ = 1;
 };
 

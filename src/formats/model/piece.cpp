@@ -3,6 +3,7 @@
 #include <set>
 
 #include "formats/bytes.h"
+#include "formats/limits.h"
 #include "formats/tensor_data.h"
 #include "runtime/overloaded.h"
 
@@ -186,8 +187,23 @@ class PieceBuilder {
       return add_input(input.mapped());
     }
     const auto stored = context_.frame.tensors.find(slot);
+    if (stored == context_.frame.tensors.end() && method_.changing_views.contains(slot)) return remake_view(slot);
     check(stored != context_.frame.tensors.end(), "the program reads a tensor before anything sets it");
     return resident_[slot] = graph().add_tensor(stored->second);
+  }
+
+  ValueRef remake_view(Slot view) {
+    if (++views_being_remade_ > kMaxNesting) fail(ErrorKind::Unsupported, "views nest past the limit of {}", kMaxNesting);
+    apply(*method_.changing_views.at(view));
+    --views_being_remade_;
+    return values_[view];
+  }
+
+  bool is_remade_later(Slot slot) {
+    const auto view = method_.changing_views.find(slot);
+    if (view == method_.changing_views.end() || view->second->arguments.empty()) return false;
+    const auto base = values_.find(view->second->arguments[0]);
+    return base != values_.end() && is_tensor(base->second) && graph().is_view_of(values_[slot], base->second);
   }
 
   ValueRef add_input(std::size_t position) {
@@ -270,6 +286,8 @@ class PieceBuilder {
       if (!is_tensor(value)) {
         add_output(value);
         piece_.numbers.emplace_back(slot, value);
+      } else if (is_remade_later(slot)) {
+        continue;
       } else if (resident_.contains(slot)) {
         updates.emplace_back(resident_[slot], copy_of(value));
       } else {
@@ -289,6 +307,7 @@ class PieceBuilder {
   Piece piece_;
   std::size_t position_ = 0;
   bool went_back_ = false;
+  int views_being_remade_ = 0;
   std::map<Slot, ValueRef> values_;
   std::set<Slot> changed_;  ///< Variables whose value is in this graph, and not yet in the frame.
   std::map<Slot, std::size_t> unstaged_inputs_;
