@@ -94,6 +94,17 @@ def test_a_mutable_buffer_is_state(tmp_path, format):
     assert_matches(model(x), x.view(6))
 
 
+def test_a_delegate_that_may_mean_any_of_several_buffers_is_refused(tmp_path):
+    class Scaled(Accumulator):
+        def forward(self, x):
+            return super().forward(x * self.scale)
+
+    module = Scaled()
+    module.register_buffer("scale", torch.ones(2, 3))
+    with pytest.raises(pumice.UnsupportedError, match="does not say which"):
+        pumice.load(save(tmp_path, "vulkan", trace(module, (torch.randn(2, 3),))))
+
+
 def test_a_buffer_starts_from_its_stored_value(tmp_path):
     config = ExecutorchBackendConfig(passes=[InitializedMutableBufferPass(["total"])])
     check_file(tmp_path, "portable", Accumulator(1.5), *[(torch.randn(2, 3),)] * 2, config=config)
@@ -125,7 +136,7 @@ def test_methods_share_weights_and_state(tmp_path):
             self.memory.mul_(2)
             return self.layer(x) + self.memory
 
-    layer, x = nn.Linear(64, 64), torch.randn(2, 64)
+    layer, x = nn.Linear(64, 64).requires_grad_(False), torch.randn(2, 64)
     programs = {"write": trace(Store(layer, True), (x,)), "read": trace(Store(layer, False), (x,))}
     config = ExecutorchBackendConfig(memory_planning_pass=MemoryPlanningPass(share_mutable_buffers=True), emit_mutable_buffer_names=True)
     lowered = lower(programs, config=config, constant_methods={"length": 64, "ids": [1, 2], "name": "store"})

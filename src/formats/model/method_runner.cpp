@@ -104,13 +104,7 @@ void MethodRunner::prepare() {
 void MethodRunner::begin(std::span<const Input> inputs) {
   turns_ = 0;
   for (auto& [start, piece] : pieces_) piece.runs_in_last_call = 0;
-  for (std::size_t position = 0; position < inputs.size(); ++position) {
-    std::visit(
-        [&]<typename Type>(const Type& value) {
-          if constexpr (std::is_arithmetic_v<Type>) frame_.numbers[method_.inputs[position].slot] = value;
-        },
-        inputs[position]);
-  }
+  frame_.take_numbers(method_, inputs);
 }
 
 Piece& MethodRunner::piece_at(std::size_t start, std::span<const Input> inputs) {

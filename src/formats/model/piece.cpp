@@ -187,13 +187,15 @@ class PieceBuilder {
       return add_input(input.mapped());
     }
     const auto stored = context_.frame.tensors.find(slot);
-    if (stored == context_.frame.tensors.end() && method_.changing_views.contains(slot)) return remake_view(slot);
+    if (stored == context_.frame.tensors.end() && method_.changing_views.contains(slot))
+      return remake_view(slot);
     check(stored != context_.frame.tensors.end(), "the program reads a tensor before anything sets it");
     return resident_[slot] = graph().add_tensor(stored->second);
   }
 
   ValueRef remake_view(Slot view) {
-    if (++views_being_remade_ > kMaxNesting) fail(ErrorKind::Unsupported, "views nest past the limit of {}", kMaxNesting);
+    if (++views_being_remade_ > kMaxNesting)
+      fail(ErrorKind::Unsupported, "views nest past the limit of {}", kMaxNesting);
     apply(*method_.changing_views.at(view));
     --views_being_remade_;
     return values_[view];
@@ -203,7 +205,8 @@ class PieceBuilder {
     const auto view = method_.changing_views.find(slot);
     if (view == method_.changing_views.end() || view->second->arguments.empty()) return false;
     const auto base = values_.find(view->second->arguments[0]);
-    return base != values_.end() && is_tensor(base->second) && graph().is_view_of(values_[slot], base->second);
+    return base != values_.end() && is_tensor(base->second) &&
+           graph().is_view_of(values_[slot], base->second);
   }
 
   ValueRef add_input(std::size_t position) {
@@ -317,6 +320,16 @@ class PieceBuilder {
 };
 
 }  // namespace
+
+void Frame::take_numbers(const Method& method, std::span<const Input> inputs) {
+  for (std::size_t position = 0; position < inputs.size(); ++position) {
+    std::visit(
+        [&]<typename Type>(const Type& value) {
+          if constexpr (std::is_arithmetic_v<Type>) numbers[method.inputs[position].slot] = value;
+        },
+        inputs[position]);
+  }
+}
 
 Piece build_piece(const PieceContext& context, std::size_t start, std::span<const Input> inputs) {
   return PieceBuilder(context, inputs).build(start);

@@ -13,6 +13,9 @@ using Number = std::variant<std::int64_t, double, bool>;
 struct Frame {
   std::map<Slot, DeviceTensor> tensors;
   std::map<Slot, Number> numbers;
+
+  /// Stores the inputs that are numbers.
+  void take_numbers(const Method& method, std::span<const Input> inputs);
 };
 
 /// A stretch of a method that runs as one graph. Most methods are one piece: a piece ends early only where

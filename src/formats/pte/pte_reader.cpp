@@ -243,9 +243,7 @@ class PlanReader {
     const std::size_t update_count = delegate.outputs().size() - output_count;
     const std::vector<Slot> outputs = delegate.append(
         read_delegate_inputs(std::span(arguments).first(arguments.size() - output_count), delegate.inputs()));
-    if (update_count > 0) {
-      builder_.program().report("a Vulkan delegate changes a buffer, and the file does not say which");
-    }
+    for (std::size_t i = 0; i < update_count; ++i) delegate.store_in_buffer(i, outputs[i]);
     for (std::size_t i = 0; i < output_count; ++i) {
       write_delegate_output(outputs[update_count + i], arguments[arguments.size() - output_count + i]);
     }

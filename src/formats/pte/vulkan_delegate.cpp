@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 
 #include "formats/pte/flatbuffer.h"
@@ -78,6 +79,28 @@ std::vector<Slot> VulkanDelegate::append(const std::vector<Slot>& inputs) {
   for (std::size_t i = 0; i < outputs_.size(); ++i)
     outputs.push_back(read(item_at(graph_->outputs(), i, "output")));
   return outputs;
+}
+
+void VulkanDelegate::store_in_buffer(std::size_t output, Slot value) {
+  const wire::GraphTensor* update =
+      value_at(item_at(graph_->outputs(), output, "output")).content_as_Tensor();
+  builder_.program().spend(slots_.size());
+  std::vector<Slot> candidates;
+  for (std::int64_t id = 0; update != nullptr && id < std::ssize(slots_); ++id) {
+    const wire::GraphTensor* tensor = value_at(id).content_as_Tensor();
+    if (tensor == nullptr || tensor->constant() < 0 || tensor->dtype() != update->dtype()) continue;
+    if (port_of(id).sizes == outputs_[output].sizes) candidates.push_back(read(id));
+  }
+  const auto* buffer = candidates.size() == 1 ? std::get_if<Constant>(&builder_[candidates[0]]) : nullptr;
+  if (buffer != nullptr) builder_.program().spend(buffer->data.bytes.size() / 1024);
+  if (buffer == nullptr ||
+      std::ranges::count(buffer->data.bytes, std::byte{0}) != std::ssize(buffer->data.bytes)) {
+    return builder_.program().report(
+        "a Vulkan delegate changes a buffer, and the file does not say which: export the model with no "
+        "partitioner, or as .pt2");
+  }
+  builder_.make_writable(candidates[0]);
+  builder_.move(value, candidates[0]);
 }
 
 void VulkanDelegate::bind_input(std::int64_t id, Slot slot) {

@@ -33,6 +33,9 @@ class VulkanDelegate {
 
   /// Appends the delegate's calls, given a slot for each input. Returns a slot for each output.
   std::vector<Slot> append(const std::vector<Slot>& inputs);
+  /// For an output that the plan has no place for: it is the new value of a buffer, and the file does not say
+  /// which. Only a sole constant of the same sizes that starts as zeros is taken for that buffer.
+  void store_in_buffer(std::size_t output, Slot value);
 
  private:
   const wire::GraphValue& value_at(std::int64_t id) const;
