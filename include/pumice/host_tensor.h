@@ -25,6 +25,8 @@ class PUMICE_API HostTensor {
  public:
   /// Allocates the elements, aligned to 64 bytes, and leaves them unset.
   HostTensor(DType dtype, std::vector<std::int64_t> sizes);
+  /// Shares elements that are there already.
+  HostTensor(DType dtype, std::vector<std::int64_t> sizes, std::shared_ptr<std::byte> data);
   /// Copies the elements of `source`.
   explicit HostTensor(const TensorView& source);
   /// Converts them too: anything to a floating-point type, or integers and bools to a type that they all fit

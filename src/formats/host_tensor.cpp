@@ -7,10 +7,14 @@
 
 namespace pumice {
 
-HostTensor::HostTensor(DType dtype, std::vector<std::int64_t> sizes)
+HostTensor::HostTensor(DType dtype, std::vector<std::int64_t> sizes, std::shared_ptr<std::byte> data)
     : dtype_(dtype),
       sizes_(std::move(sizes)),
-      byte_count_(static_cast<std::size_t>(formats::byte_count(sizes_, dtype, ErrorKind::InvalidArgument))) {
+      byte_count_(static_cast<std::size_t>(formats::byte_count(sizes_, dtype, ErrorKind::InvalidArgument))),
+      data_(std::move(data)) {}
+
+HostTensor::HostTensor(DType dtype, std::vector<std::int64_t> sizes)
+    : HostTensor(dtype, std::move(sizes), nullptr) {
   static constexpr std::align_val_t kAlignment{64};
   auto* memory = static_cast<std::byte*>(::operator new(byte_count_, kAlignment, std::nothrow));
   if (memory == nullptr) {

@@ -168,27 +168,29 @@ pumice_status list_values(const pumice_model* model, const char* method,
 }
 
 }  // namespace
+}  // namespace pumice::c_api
 
-extern "C" {
+namespace c_api = pumice::c_api;
 
 const char* pumice_version(void) { return PUMICE_VERSION; }
 
-const char* pumice_last_error(void) { return last_error.data(); }
+const char* pumice_last_error(void) { return c_api::last_error.data(); }
 
 pumice_status pumice_model_load(const char* path, const pumice_options* options, pumice_model** model) {
-  return create(model, [&] { return Model(path_from_c(path), options_from_c(options)); });
+  return c_api::create(
+      model, [&] { return pumice::Model(c_api::path_from_c(path), c_api::options_from_c(options)); });
 }
 
 pumice_status pumice_model_load_memory(const void* bytes, size_t size, const pumice_options* options,
                                        pumice_model** model) {
-  return create(model, [&] {
-    require(bytes != nullptr, "`bytes` is NULL");
-    return Model(borrowed(bytes, size), options_from_c(options));
+  return c_api::create(model, [&] {
+    pumice::require(bytes != nullptr, "`bytes` is NULL");
+    return pumice::Model(c_api::borrowed(bytes, size), c_api::options_from_c(options));
   });
 }
 
 pumice_status pumice_model_new_instance(const pumice_model* model, pumice_model** instance) {
-  return create(instance, [&] { return not_null(model, "model").model.new_instance(); });
+  return c_api::create(instance, [&] { return c_api::not_null(model, "model").model.new_instance(); });
 }
 
 void pumice_model_free(pumice_model* model) { delete model; }
@@ -201,34 +203,34 @@ const char* pumice_model_method_name(const pumice_model* model, size_t index) {
 
 pumice_status pumice_model_inputs(const pumice_model* model, const char* method,
                                   const pumice_value_info** inputs, size_t* count) {
-  return list_values(model, method, &pumice_model::Signature::inputs, inputs, count);
+  return c_api::list_values(model, method, &pumice_model::Signature::inputs, inputs, count);
 }
 
 pumice_status pumice_model_outputs(const pumice_model* model, const char* method,
                                    const pumice_value_info** outputs, size_t* count) {
-  return list_values(model, method, &pumice_model::Signature::outputs, outputs, count);
+  return c_api::list_values(model, method, &pumice_model::Signature::outputs, outputs, count);
 }
 
 pumice_status pumice_model_prepare(pumice_model* model, const char* method) {
-  return guarded([&] { not_null(model, "model").model.prepare(text_or_empty(method)); });
+  return c_api::guarded([&] { c_api::not_null(model, "model").model.prepare(c_api::text_or_empty(method)); });
 }
 
 pumice_status pumice_model_run(pumice_model* model, const char* method, const pumice_value* inputs,
                                size_t input_count, pumice_outputs** outputs) {
-  return guarded([&] {
-    not_null(outputs, "outputs") = nullptr;
-    std::vector<Input> arguments;
+  return c_api::guarded([&] {
+    c_api::not_null(outputs, "outputs") = nullptr;
+    std::vector<pumice::Input> arguments;
     for (std::size_t i = 0; i < input_count; ++i)
-      arguments.push_back(input_from_c((&not_null(inputs, "inputs"))[i]));
+      arguments.push_back(c_api::input_from_c((&c_api::not_null(inputs, "inputs"))[i]));
     auto results = std::make_unique<pumice_outputs>();
-    results->owned = not_null(model, "model").model.run(arguments, text_or_empty(method));
-    std::ranges::transform(results->owned, std::back_inserter(results->values), output_to_c);
+    results->owned = c_api::not_null(model, "model").model.run(arguments, c_api::text_or_empty(method));
+    std::ranges::transform(results->owned, std::back_inserter(results->values), c_api::output_to_c);
     *outputs = results.release();
   });
 }
 
 pumice_status pumice_model_reset_state(pumice_model* model) {
-  return guarded([&] { not_null(model, "model").model.reset_state(); });
+  return c_api::guarded([&] { c_api::not_null(model, "model").model.reset_state(); });
 }
 
 const pumice_value* pumice_outputs_at(const pumice_outputs* outputs, size_t index) {
@@ -239,17 +241,14 @@ void pumice_outputs_free(pumice_outputs* outputs) { delete outputs; }
 
 pumice_status pumice_copy_tensor(const pumice_value* tensor, pumice_dtype dtype, void* destination,
                                  size_t size) {
-  return guarded([&] {
-    const TensorView source = tensor_from_c(not_null(tensor, "tensor"));
-    const std::int64_t needed =
-        formats::byte_count(source.sizes, dtype_from_c(dtype), ErrorKind::InvalidArgument);
-    require(std::cmp_equal(size, needed), "the tensor takes {} bytes, and the destination has {}", needed,
-            size);
-    require(destination != nullptr || size == 0, "`destination` is NULL");
-    formats::copy_fitting_elements(source, dtype_from_c(dtype), static_cast<std::byte*>(destination));
+  return c_api::guarded([&] {
+    const pumice::TensorView source = c_api::tensor_from_c(c_api::not_null(tensor, "tensor"));
+    const std::int64_t needed = pumice::formats::byte_count(source.sizes, c_api::dtype_from_c(dtype),
+                                                            pumice::ErrorKind::InvalidArgument);
+    pumice::require(std::cmp_equal(size, needed), "the tensor takes {} bytes, and the destination has {}",
+                    needed, size);
+    pumice::require(destination != nullptr || size == 0, "`destination` is NULL");
+    pumice::formats::copy_fitting_elements(source, c_api::dtype_from_c(dtype),
+                                           static_cast<std::byte*>(destination));
   });
 }
-
-}  // extern "C"
-
-}  // namespace pumice::c_api

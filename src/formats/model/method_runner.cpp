@@ -11,13 +11,13 @@
 namespace pumice::formats {
 namespace {
 
-HostTensor read_tensor(ComputeGraph& graph, ValueRef staged) {
-  HostTensor tensor(graph.dtype_of(staged), graph.sizes_of(staged));
+HostTensor read_tensor(ComputeGraph& graph, ValueRef staged, OutputPool& pool) {
+  HostTensor tensor = pool.allocate(graph.dtype_of(staged), graph.sizes_of(staged));
   graph.copy_from_staging(staged, tensor.bytes());
   return tensor;
 }
 
-Output read_output(ComputeGraph& graph, ValueRef value) {
+Output read_output(ComputeGraph& graph, ValueRef value, OutputPool& pool) {
   switch (graph.type_of(value)) {
     case ValueType::None: return {};
     case ValueType::Int:
@@ -25,12 +25,12 @@ Output read_output(ComputeGraph& graph, ValueRef value) {
     case ValueType::Double: return graph.get_double(value);
     case ValueType::Bool: return graph.get_bool(value);
     case ValueType::String: return graph.get_string(value);
-    default: return read_tensor(graph, value);
+    default: return read_tensor(graph, value, pool);
   }
 }
 
-Number read_number(ComputeGraph& graph, ValueRef value) {
-  const Output output = read_output(graph, value);
+Number read_number(ComputeGraph& graph, ValueRef value, OutputPool& pool) {
+  const Output output = read_output(graph, value, pool);
   if (const auto* integer = std::get_if<std::int64_t>(&output)) return *integer;
   if (const auto* real = std::get_if<double>(&output)) return *real;
   if (const auto* truth = std::get_if<bool>(&output)) return *truth;
@@ -43,10 +43,10 @@ Number read_number(ComputeGraph& graph, ValueRef value) {
   return first.dtype == DType::Bool ? Number(integer != 0) : Number(integer);
 }
 
-bool read_condition(ComputeGraph& graph, ValueRef value) {
+bool read_condition(ComputeGraph& graph, ValueRef value, OutputPool& pool) {
   const ValueType type = graph.type_of(value);
   if (type != ValueType::Tensor && type != ValueType::TensorRef) return graph.get_double(value) != 0;
-  const HostTensor elements(read_tensor(graph, value).view(), DType::Float64);
+  const HostTensor elements(read_tensor(graph, value, pool).view(), DType::Float64);
   return std::ranges::count(elements.elements<double>(), 0.0) == 0;
 }
 
@@ -73,7 +73,8 @@ MethodRunner::MethodRunner(const Method& method, GraphOptions options, std::span
       flow_(method),
       live_at_start_(flow_.live_at(0)),
       options_(std::move(options)),
-      states_(states) {
+      states_(states),
+      pool_(2 * method.outputs.size()) {
   if (method.float16) options_.precision = Precision::Float16;
 }
 
@@ -162,14 +163,15 @@ std::vector<Output> MethodRunner::run_pieces(std::span<const Input> inputs, Plan
     if (const auto* exit = std::get_if<Piece::Return>(&piece.exit)) {
       std::vector<Output> outputs;
       outputs.reserve(exit->outputs.size());
-      for (const ValueRef output : exit->outputs) outputs.push_back(read_output(piece.graph, output));
+      for (const ValueRef output : exit->outputs) outputs.push_back(read_output(piece.graph, output, pool_));
       return outputs;
     }
-    for (const auto& [slot, value] : piece.numbers) frame_.numbers[slot] = read_number(piece.graph, value);
+    for (const auto& [slot, value] : piece.numbers)
+      frame_.numbers[slot] = read_number(piece.graph, value, pool_);
     const auto& exit = std::get<Piece::Continue>(piece.exit);
-    const std::size_t next = exit.condition == ValueRef{} || read_condition(piece.graph, exit.condition)
-                                 ? exit.next
-                                 : exit.otherwise;
+    const std::size_t next =
+        exit.condition == ValueRef{} || read_condition(piece.graph, exit.condition, pool_) ? exit.next
+                                                                                           : exit.otherwise;
     if (next <= start) count_turn();
     start = next;
   }

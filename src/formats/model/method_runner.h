@@ -1,5 +1,6 @@
 #pragma once
 
+#include "formats/model/output_pool.h"
 #include "formats/model/piece.h"
 
 namespace pumice::formats {
@@ -35,6 +36,7 @@ class MethodRunner {
   std::vector<bool> live_at_start_;
   GraphOptions options_;
   std::span<const DeviceTensor> states_;
+  OutputPool pool_;
   Frame frame_;
   std::map<std::size_t, Piece> pieces_;
   std::int64_t turns_ = 0;

@@ -1,6 +1,7 @@
 #include <thread>
 
 #include "formats/files.h"
+#include "formats/model/output_pool.h"
 #include "pumice/c_api.h"
 
 extern "C" int classify_digit_in_c(const float* pixels, char* error, size_t error_size);
@@ -27,6 +28,19 @@ TEST(Model, OutputsOutliveLaterRunsAndTheModel) {
   EXPECT_THAT(elements_of<float>(first[0]),
               testing::Pointwise(testing::FloatNear(1e-5F),
                                  elements_of<float>(load_npy("examples/digits/expected.npy"))));
+}
+
+TEST(OutputPool, ReusesMemoryOnlyOnceItIsReleased) {
+  std::optional<formats::OutputPool> pool(2);
+  std::optional<HostTensor> first = pool->allocate(DType::Float32, {100, 100});
+  const std::byte* address = first->bytes().data();
+  const HostTensor second = pool->allocate(DType::Float32, {100, 100});
+  EXPECT_NE(second.bytes().data(), address);
+  first.reset();
+  const HostTensor third = pool->allocate(DType::Int32, {90, 100});
+  pool.reset();
+  EXPECT_EQ(third.bytes().data(), address);
+  EXPECT_EQ(third.bytes().size(), 36000U);
 }
 
 TEST(Model, ASteadyRunWaitsOnceAndAllocatesNothing) {
