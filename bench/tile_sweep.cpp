@@ -1,5 +1,6 @@
-// Times many tiles of the product and attention kernels on seeded random shapes, and prints one line for each:
-// problem, tile, the cost model's rank, microseconds. bench/fit_costs.py compares the cost model with the result.
+// Times many tiles of the product and attention kernels on seeded random shapes, and prints one line for
+// each: problem, tile, the cost model's rank, microseconds cold and warm. bench/fit_costs.py compares the
+// cost model with the result.
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
@@ -15,7 +16,7 @@ namespace pumice {
 namespace {
 
 constexpr std::int64_t kPoolBytes = std::int64_t{512} << 20;
-constexpr int kRepeats = 7;
+constexpr int kRepeats = 3;
 
 struct Options {
   std::string kernel = "product";
@@ -27,12 +28,14 @@ struct Options {
   unsigned seed = 1;
 };
 
-/// For a convolution: batch, size, input channels, output channels, window, stride. A size of 1 is a linear layer.
-/// For attention: heads, queries, keys, depth.
+/// For a convolution: batch, size, input channels, output channels, window, stride. A size of 1 is a linear
+/// layer. For attention: heads, queries, keys, depth.
 using Shape = std::vector<std::int64_t>;
 
 Shape random_shape(const std::string& kernel, std::mt19937& random) {
-  const auto pick = [&](std::initializer_list<std::int64_t> values) { return values.begin()[random() % values.size()]; };
+  const auto pick = [&](std::initializer_list<std::int64_t> values) {
+    return values.begin()[random() % values.size()];
+  };
   if (kernel == "attention") {
     const std::int64_t keys = pick({64, 128, 197, 256, 512, 1024, 1500});
     return {pick({3, 6, 8, 12, 32, 96}), pick({4, keys, keys, keys}), keys, pick({32, 64, 64, 128})};
@@ -43,11 +46,14 @@ Shape random_shape(const std::string& kernel, std::mt19937& random) {
   }
   const std::int64_t level = pick({0, 1, 1, 2, 2, 3, 3, 4, 4});
   const std::int64_t window = pick({1, 1, 3});
-  const auto channels = [&] { return pick({16, 24, 32, 32, window == 1 ? 96 : 32, window == 1 ? 128 : 64}) << level; };
+  const auto channels = [&] {
+    return pick({16, 24, 32, 32, window == 1 ? 96 : 32, window == 1 ? 128 : 64}) << level;
+  };
   return {pick({1, 1, 1, 4, 16}), 112 >> level, channels(), channels(), window, 1};
 }
 
-void add_convolution(ir::Builder& builder, const Shape& shape, DType dtype, std::span<const std::byte> weights) {
+void add_convolution(ir::Builder& builder, const Shape& shape, DType dtype,
+                     std::span<const std::byte> weights) {
   const std::int64_t size = shape[1];
   const std::int64_t window = shape[4];
   const std::int64_t stride = shape[5];
@@ -55,17 +61,20 @@ void add_convolution(ir::Builder& builder, const Shape& shape, DType dtype, std:
   const ir::Tensor weight = builder.constant({shape[3], window, window, shape[2]}, dtype, weights);
   const ir::Tensor bias = builder.constant({shape[3]}, DType::Float32, weights);
   const ir::Tensor sums = builder.product(
-      {{}, {shape[0], size / stride, size / stride}, {shape[3]}, {window, window, shape[2]}}, ir::register_type(dtype), dtype,
+      {{}, {shape[0], size / stride, size / stride}, {shape[3]}, {window, window, shape[2]}},
+      ir::register_type(dtype), dtype,
       [&](const ir::Coords&, const ir::Coords& row, const ir::Coords& depth) {
         const ir::Index y = row[1] * stride + depth[0] - window / 2;
         const ir::Index x = row[2] * stride + depth[1] - window / 2;
-        return ir::branch(ir::Expr(y >= 0) & (y < size) & (x >= 0) & (x < size), input({row[0], y, x, depth[2]}), 0);
+        return ir::branch(ir::Expr(y >= 0) & (y < size) & (x >= 0) & (x < size),
+                          input({row[0], y, x, depth[2]}), 0);
       },
       [&](const ir::Coords&, const ir::Coords& column, const ir::Coords& depth) {
         return weight({column[0], depth[0], depth[1], depth[2]});
       });
   builder.assign(builder.resident(sums.sizes, dtype),
-                 builder.map(sums.sizes, dtype, [&](const ir::Coords& at) { return ir::maximum(sums(at) + bias({at[3]}), 0); }));
+                 builder.map(sums.sizes, dtype,
+                             [&](const ir::Coords& at) { return ir::maximum(sums(at) + bias({at[3]}), 0); }));
 }
 
 void add_attention(ir::Builder& builder, const Shape& shape, DType dtype) {
@@ -73,11 +82,14 @@ void add_attention(ir::Builder& builder, const Shape& shape, DType dtype) {
   const ir::Tensor keys = builder.resident({shape[0], shape[2], shape[3]}, dtype);
   const ir::Tensor values = builder.resident(keys.sizes, dtype);
   const auto element = [](const ir::Tensor& tensor) {
-    return [&tensor](const ir::Coords& head, const ir::Index& row, const ir::Index& column) { return tensor({head[0], row, column}); };
+    return [&tensor](const ir::Coords& head, const ir::Index& row, const ir::Index& column) {
+      return tensor({head[0], row, column});
+    };
   };
-  const ir::Tensor result = builder.attention(
-      {{shape[0]}, shape[1], shape[2], shape[3], shape[3]}, dtype, element(queries), element(keys), element(values),
-      [](const ir::Expr& product, const ir::Coords&, const ir::Index&, const ir::Index&) { return product * 0.125; });
+  const ir::Tensor result = builder.attention({{shape[0]}, shape[1], shape[2], shape[3], shape[3]}, dtype,
+                                              element(queries), element(keys), element(values),
+                                              [](const ir::Expr& product, const ir::Coords&, const ir::Index&,
+                                                 const ir::Index&) { return product * 0.125; });
   builder.assign(builder.resident(result.sizes, dtype), result);
 }
 
@@ -90,14 +102,16 @@ struct Trial {
 
 class Sweep {
  public:
-  explicit Sweep(Options options) : options_(std::move(options)), random_(options_.seed), pool_(device_, kPoolBytes) {
+  explicit Sweep(Options options)
+      : options_(std::move(options)), random_(options_.seed), pool_(device_, kPoolBytes) {
     // Small numbers whether they are read as float16 or as float32.
     const gpu::Buffer noise(device_, 16 << 20, gpu::Memory::Upload);
     for (std::size_t i = 0; i < noise.host().size(); ++i) {
       noise.host()[i] = static_cast<std::byte>(i % 2 == 0 ? random_() : (random_() & 0x83) | 0x30);
     }
     gpu::Commands commands(device_);
-    for (std::int64_t offset = 0; offset < kPoolBytes; offset += noise.size()) commands.copy(noise, pool_.slice(offset, noise.size()));
+    for (std::int64_t offset = 0; offset < kPoolBytes; offset += noise.size())
+      commands.copy(noise, pool_.slice(offset, noise.size()));
     gpu::run_once(device_, commands);
   }
 
@@ -109,7 +123,8 @@ class Sweep {
       if (options_.shapes.empty()) {
         shape = random_shape(options_.kernel, random_);
       } else {
-        for (const std::string& part : CLI::detail::split(options_.shapes[i], 'x')) shape.push_back(std::stoll(part));
+        for (const std::string& part : CLI::detail::split(options_.shapes[i], 'x'))
+          shape.push_back(std::stoll(part));
       }
       measure(shape, make_trials(shape));
     }
@@ -117,7 +132,9 @@ class Sweep {
 
  private:
   std::vector<Trial> make_trials(const Shape& shape) {
-    const DType dtype = options_.dtype == "float16" ? DType::Float16 : options_.dtype == "int8" ? DType::Int8 : DType::Float32;
+    const DType dtype = options_.dtype == "float16" ? DType::Float16
+                        : options_.dtype == "int8"  ? DType::Int8
+                                                    : DType::Float32;
     ir::Builder builder;
     if (options_.kernel == "attention") {
       add_attention(builder, shape, dtype);
@@ -127,10 +144,11 @@ class Sweep {
     std::vector<Trial> trials;
     std::vector<std::size_t> ranks = {0};
     while (trials.size() < ranks.size()) {
-      Trial trial{.rank = ranks[trials.size()]};
+      Trial trial;
       passes::Target target{.capabilities = device_.capabilities()};
       target.choose_variant = [&](const std::string& problem, const std::vector<std::string>& variants) {
         if (trials.empty()) ranks = pick_ranks(variants.size());
+        trial.rank = ranks[trials.size()];
         trial.problem = problem;
         trial.variant = variants[trial.rank];
         return trial.rank;
@@ -141,12 +159,14 @@ class Sweep {
     return trials;
   }
 
-  /// The model's favourites, and a sample of the better half of the rest.
+  /// One to warm the cache, the model's favourites, and a sample of the better half of the rest.
   std::vector<std::size_t> pick_ranks(std::size_t count) {
     std::vector<std::size_t> ranks(std::min(count, std::max(count / 2, options_.best + options_.others)));
     std::iota(ranks.begin(), ranks.end(), 0);
-    std::shuffle(ranks.begin() + static_cast<std::ptrdiff_t>(std::min(options_.best, ranks.size())), ranks.end(), random_);
+    std::shuffle(ranks.begin() + static_cast<std::ptrdiff_t>(std::min(options_.best, ranks.size())),
+                 ranks.end(), random_);
     ranks.resize(std::min(ranks.size(), options_.best + options_.others));
+    ranks.insert(ranks.begin(), count - 1);
     return ranks;
   }
 
@@ -167,30 +187,43 @@ class Sweep {
 
   void measure(const Shape& shape, const std::vector<Trial>& trials) {
     std::vector<gpu::Shader> shaders;
-    for (const Trial& trial : trials) shaders.push_back({.name = trial.variant, .glsl = trial.schedule.levels[0][0].glsl});
+    for (const Trial& trial : trials)
+      shaders.push_back({.name = trial.variant, .glsl = trial.schedule.levels[0][0].glsl});
     gpu::PipelineBatch pipelines(device_, std::move(shaders));
-    const int count = static_cast<int>(trials.size());
-    const gpu::Timestamps timestamps(device_, count * kRepeats + 1);
+    // A kernel's first run in a large model waits for its own code, so each is timed cold and then warm.
+    const int slots_in_pass = 2 * static_cast<int>(trials.size()) + 1;
+    const gpu::Timestamps timestamps(device_, slots_in_pass * kRepeats);
     gpu::Commands commands(device_);
     commands.reset(timestamps);
-    commands.timestamp(timestamps, 0);
-    for (int i = 0; i < count * kRepeats; ++i) {
-      const auto number = static_cast<std::size_t>(i % count);
-      gpu::Groups groups;
-      std::ranges::transform(trials[number].schedule.levels[0][0].groups, groups.begin(),
-                             [](const ir::Index& size) { return static_cast<std::uint32_t>(size.constant_term()); });
-      commands.dispatch(pipelines.get(number), bind(trials[number].schedule), groups);
-      commands.kernel_barrier();
-      commands.timestamp(timestamps, i + 1);
+    for (int slot = 0; slot < slots_in_pass * kRepeats; ++slot) {
+      if (slot % slots_in_pass == 0) {
+        commands.copy(pool_.slice(0, kPoolBytes / 8), pool_.slice(kPoolBytes / 8, kPoolBytes / 8));
+        commands.barrier();
+      } else {
+        const auto number = static_cast<std::size_t>((slot % slots_in_pass - 1) / 2);
+        gpu::Groups groups;
+        std::ranges::transform(
+            trials[number].schedule.levels[0][0].groups, groups.begin(),
+            [](const ir::Index& size) { return static_cast<std::uint32_t>(size.constant_term()); });
+        commands.dispatch(pipelines.get(number), bind(trials[number].schedule), groups);
+        commands.kernel_barrier();
+      }
+      commands.timestamp(timestamps, slot);
     }
     gpu::run_once(device_, commands);
     const std::vector<double> times = timestamps.read();
-    for (std::size_t number = 0; number < trials.size(); ++number) {
+    const auto median_before = [&](std::size_t first) {
       std::vector<double> durations;
-      for (std::size_t slot = number; slot + 1 < times.size(); slot += trials.size()) durations.push_back(times[slot + 1] - times[slot]);
+      for (std::size_t slot = first; slot < times.size(); slot += 2 * trials.size() + 1)
+        durations.push_back(times[slot] - times[slot - 1]);
       std::ranges::sort(durations);
-      fmt::print("{}\t{}\t{}\t{}\t{:.2f}\n", CLI::detail::join(shape, "x"), trials[number].problem, trials[number].variant, trials[number].rank,
-                 durations[kRepeats / 2] / 1000);
+      return durations[kRepeats / 2] / 1000;
+    };
+    // The first trial of a pass also finds its activations cold.
+    for (std::size_t number = 1; number < trials.size(); ++number) {
+      fmt::print("{}\t{}\t{}\t{}\t{:.2f}\t{:.2f}\n", CLI::detail::join(shape, "x"), trials[number].problem,
+                 trials[number].variant, trials[number].rank, median_before(2 * number + 1),
+                 median_before(2 * number + 2));
     }
     std::fflush(stdout);
   }
@@ -213,7 +246,8 @@ int main(int argc, char** argv) {
   CLI::App app("Times the tiles of a kernel.");
   app.add_option("--kernel", options.kernel)->check(CLI::IsMember({"product", "attention"}));
   app.add_option("--dtype", options.dtype)->check(CLI::IsMember({"float16", "float32", "int8"}));
-  app.add_option("--shape", options.shapes, "BATCHxSIZExINxOUTxWINDOWxSTRIDE or HEADSxQUERIESxKEYSxDEPTH; random by default");
+  app.add_option("--shape", options.shapes,
+                 "BATCHxSIZExINxOUTxWINDOWxSTRIDE or HEADSxQUERIESxKEYSxDEPTH; random by default");
   app.add_option("--best", options.best, "How many of the cost model's favourites to time");
   app.add_option("--others", options.others, "How many other tiles to time");
   app.add_option("--seconds", options.seconds);

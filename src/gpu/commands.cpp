@@ -214,8 +214,8 @@ void Commands::kernel_barrier() {
   const VkMemoryBarrier barrier = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, nullptr, VK_ACCESS_SHADER_WRITE_BIT,
                                    VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT};
   state_->context().vk().vkCmdPipelineBarrier(state_->recording(), VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
-                                              VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, 0, 1, &barrier, 0, nullptr, 0,
-                                              nullptr);
+                                              VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, 0, 1, &barrier, 0,
+                                              nullptr, 0, nullptr);
 }
 
 void Commands::copy(const Buffer& from, const Buffer& to) {

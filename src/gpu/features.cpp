@@ -71,6 +71,8 @@ constexpr Row kRows[] = {
                     SubgroupSizeControl, computeFullSubgroups),
     PUMICE_PROMOTED(IntegerDotProduct, 3, "VK_KHR_shader_integer_dot_product", SHADER_INTEGER_DOT_PRODUCT,
                     ShaderIntegerDotProduct, shaderIntegerDotProduct),
+    PUMICE_PROMOTED(PipelineRobustness, 4, "VK_EXT_pipeline_robustness", PIPELINE_ROBUSTNESS,
+                    PipelineRobustness, pipelineRobustness),
     PUMICE_EXTENSION(CooperativeMatrix, "VK_KHR_cooperative_matrix", COOPERATIVE_MATRIX, CooperativeMatrix,
                      cooperativeMatrix),
     PUMICE_EXTENSION(BFloat16, "VK_KHR_shader_bfloat16", SHADER_BFLOAT16, ShaderBfloat16, shaderBFloat16Type),

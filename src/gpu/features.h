@@ -30,6 +30,7 @@ enum class Feature : std::uint8_t {
   FullSubgroups,
   TimelineSemaphore,
   IntegerDotProduct,
+  PipelineRobustness,
   CooperativeMatrix,
   BFloat16,
   BFloat16Matrix,

@@ -156,6 +156,12 @@ void create_pipeline(Context& context, const Digest& key, std::span<const std::u
     if (context.properties().can_require_subgroup_size) info.stage.pNext = &subgroup;
   }
 
+  // Some drivers check every buffer access unless told not to, which triples the instructions of a load.
+  auto unchecked =
+      structure<VkPipelineRobustnessCreateInfo>(VK_STRUCTURE_TYPE_PIPELINE_ROBUSTNESS_CREATE_INFO);
+  unchecked.storageBuffers = unchecked.uniformBuffers = VK_PIPELINE_ROBUSTNESS_BUFFER_BEHAVIOR_DISABLED;
+  if (context.features().has(Feature::PipelineRobustness)) info.pNext = &unchecked;
+
   const DriverCache cache(context, key);
   context.admit(Fault::Pipeline, action);
   VkPipeline pipeline = VK_NULL_HANDLE;

@@ -57,6 +57,8 @@ Index extent_of(const Index& axis);
 Sizes extents_of(const Coords& axes);
 /// The number of points that the axes span.
 Index length_of(const Coords& axes);
+/// A position that is not negative, or the last point of the axes if it lies past that.
+Index clamp(const Index& position, const Coords& axes);
 /// Axes numbered by position.
 Coords axes_for(const Sizes& extents);
 

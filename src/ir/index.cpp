@@ -305,6 +305,8 @@ Sizes extents_of(const Coords& axes) {
 
 Index length_of(const Coords& axes) { return product(extents_of(axes)); }
 
+Index clamp(const Index& position, const Coords& axes) { return min(position, length_of(axes) - 1); }
+
 Coords axes_for(const Sizes& extents) {
   Coords axes;
   for (const Index& extent : extents) axes.push_back(Index::axis(static_cast<int>(axes.size()), extent));

@@ -134,8 +134,11 @@ class AttentionKernel {
   /// An operand at a place along `side` and along `summed`, past the end of which it is zero.
   Entry entry(const Function& function, const ir::Expr& operand, const ir::Coords& side,
               const ir::Index& place, const ir::Index& summed, const ir::Index& depth) const {
-    return {ir::branch(depth < ir::extent_of(summed), at(function, side, place, {summed}, depth)(operand), 0),
-            place < length_of(side)};
+    // Rows and keys past the edge repeat the last, and are dropped or masked. Features are loaded in vectors.
+    const bool clamped = &side != &feature_;
+    const ir::Expr value = at(function, side, clamped ? clamp(place, side) : place, {summed}, depth)(operand);
+    return {ir::branch(depth < ir::extent_of(summed), value, 0),
+            clamped ? ir::Expr() : place < length_of(side)};
   }
 
   /// Which of the lane's rows holds a sum.
@@ -216,8 +219,8 @@ class AttentionKernel {
       for (int element = 0; element < elements_of(unit.c); ++element) {
         const ir::Index row = rows + place_of(unit.c, kRow, {}, function.lane, element);
         const ir::Index key = columns + place_of(unit.c, kColumn, {}, function.lane, element);
-        ir::Rewriter at_score = at(function, rows_, row, {attention_.key_axis}, key);
-        visit(element, at_score, ir::Expr(row < length_of(rows_)) & (key < keys()));
+        ir::Rewriter at_score = at(function, rows_, clamp(row, rows_), {attention_.key_axis}, key);
+        visit(element, at_score, key < keys());
       }
     };
     Function hidden(*this);

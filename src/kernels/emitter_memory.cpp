@@ -123,7 +123,8 @@ ir::Expr Emitter::without_zero_fill(const ir::Expr& expr) const {
 bool Emitter::is_stored_as(const ir::Expr& expr, DType dtype) const {
   if (expr->op == ir::Op::Select)
     return is_stored_as(expr->arguments[1], dtype) && is_stored_as(expr->arguments[2], dtype);
-  if (expr->op != ir::Op::Load) return is_positive_zero(expr);
+  if (expr->op != ir::Op::Load)
+    return is_floating(dtype) ? is_positive_zero(expr) : expr->op == ir::Op::Constant;
   return expr->values == dtype && vector_of(access_of(expr)).location.bytes != 0;
 }
 
@@ -155,7 +156,7 @@ std::string Emitter::bits(const ir::Expr& element, DType dtype) {
     const std::string if_true = bits(expr->arguments[1], dtype);
     return fmt::format("({} ? {} : {})", test, if_true, bits(expr->arguments[2], dtype));
   }
-  if (expr->op != ir::Op::Load) return "0u";
+  if (expr->op != ir::Op::Load) return fmt::format("{}u", expr->integer & mask);
   const Scope::Access& access = access_of(expr);
   const std::string word = word_of(access);
   return fmt::format("({} >> {} & {}u)", word, index(access.offset % (32 / width) * width), mask);
@@ -186,6 +187,16 @@ std::string Emitter::pack(std::span<const ir::Expr> values, DType dtype) {
   if (dtype == DType::Float16 && !moved && elements.size() == 2) {
     const std::string low = value(elements[0]);
     return bind("uint", fmt::format("packHalf2x16(vec2({}, {}))", low, value(elements[1])));
+  }
+  const auto at_known_place = [&](const ir::Expr& element) {
+    return element->op == ir::Op::Load && access_of(element).offset.is_constant();
+  };
+  if (dtype == DType::Float16 && moved && elements.size() == 2 && all(at_known_place)) {
+    const auto half = [&](const Scope::Access& access) {
+      return fmt::format("{}, {}", word_of(access), index(access.offset % 2));
+    };
+    const std::string low = half(access_of(elements[0]));
+    return bind("uint", fmt::format("pair_of({}, {})", low, half(access_of(elements[1]))));
   }
   std::string word = bits(elements[0], dtype);
   for (std::size_t i = 1; i < elements.size(); ++i) {

@@ -52,6 +52,7 @@ class ProductKernel {
     kernel_.define("STEP_UNITS", tile_.step_units);
     kernel_.define("PARTS", problem_.parts);
     kernel_.define("TURNS", turns());
+    kernel_.define("STEPS", steps());
     kernel_.define("ROW_GROUPS", row_groups());
     kernel_.define("COLUMN_GROUPS", column_groups());
     write_load_a();
@@ -69,9 +70,8 @@ class ProductKernel {
  private:
   ir::Index row_groups() const { return ir::ceil_div(length_of(axes_.rows), tile_.rows()); }
   ir::Index column_groups() const { return ir::ceil_div(length_of(axes_.columns), tile_.columns()); }
-  ir::Index turns() const {
-    return ir::ceil_div(length_of(product_.depth), tile_.step_depth() * tile_.splits * tile_.ahead);
-  }
+  ir::Index steps() const { return ir::ceil_div(length_of(product_.depth), tile_.step_depth()); }
+  ir::Index turns() const { return ir::ceil_div(steps(), tile_.splits * tile_.slots()); }
 
   ir::Index batch(Block& block) const { return block.variable("batch", length_of(axes_.batch)); }
   ir::Index first_row(Block& block) const {
@@ -81,7 +81,8 @@ class ProductKernel {
     return block.variable("column_unit", column_groups() * (tile_.teams_n * tile_.tile_n)) * tile_.unit.n;
   }
   ir::Index first_depth(Block& block) const {
-    return block.variable("step", turns() * (tile_.splits * tile_.ahead)) * tile_.step_depth();
+    return block.variable("step", tile_.ahead == 0 ? steps() : turns() * (tile_.splits * tile_.ahead)) *
+           tile_.step_depth();
   }
 
   /// An operand at a row or column and a depth. Past the depth it is zero, which adds nothing to the sums.
@@ -89,9 +90,13 @@ class ProductKernel {
               const ir::Index& depth) const {
     ir::Rewriter at_entry;
     bind_flat(at_entry, axes_.batch, batch);
-    bind_flat(at_entry, side, place);
+    // Past the edge it repeats the last row or column, whose sums are dropped: that needs no test for each
+    // load. A plain unit loads vectors of columns, which a clamp would break up.
+    const bool clamped = tile_.unit.is_matrix() || &side == &axes_.rows;
+    bind_flat(at_entry, side, clamped ? clamp(place, side) : place);
     bind_flat(at_entry, product_.depth, depth);
-    return {ir::branch(depth < length_of(product_.depth), at_entry(operand), 0), place < length_of(side)};
+    return {ir::branch(depth < length_of(product_.depth), at_entry(operand), 0),
+            clamped ? ir::Expr() : place < length_of(side)};
   }
 
   void write_load_a() {

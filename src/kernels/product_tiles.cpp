@@ -20,7 +20,7 @@ struct Costs {
   double plain_product = 1.0 / 110;
   double near_byte = 1.0 / 90;  ///< From the multiprocessor's own cache.
   double far_byte = 1.0 / 36;   ///< From the shared cache.
-  double memory_turn = 600;     ///< A load's latency.
+  double memory_turn = 250;     ///< A load's latency.
   double start = 900;
   double split_word = 3;
   double team_step = 25;
@@ -35,7 +35,7 @@ int registers(const ProductProblem& problem, const ProductTile& tile) {
   const int sums = tile.tile_m * tile.tile_n * problem.parts * elements_of(unit.c);
   constexpr int kAddressing = 24;
   const int fragments = unit.kind == Unit::Kind::SplitMatrix ? (tile.tile_m + 1) * elements_of(unit.a) : 0;
-  return (sums + operands * tile.step_units * tile.ahead / unit.per_word()) * size_of(unit.sum()) / 4 +
+  return (sums + operands * tile.step_units * tile.slots() / unit.per_word()) * size_of(unit.sum()) / 4 +
          fragments + kAddressing;
 }
 
@@ -50,7 +50,7 @@ bool fits(const ProductProblem& problem, const ProductTile& tile, const Target& 
   // Devices without matrix units tend to have smaller register files.
   const bool modest = device.software || target.simple_kernels;
   const int most_registers = modest ? 100 : device.compute_units < 16 ? 128 : 236;
-  const bool smallest = tile.tile_m * tile.tile_n * tile.ahead == 1;
+  const bool smallest = tile.tile_m * tile.tile_n * tile.slots() == 1;
   return tile.threads() <= std::min(device.max_invocations, device.max_workgroup[0]) &&
          shared_bytes(problem, tile) <= device.max_shared_bytes &&
          (smallest || registers(problem, tile) <= most_registers) &&
@@ -61,8 +61,8 @@ bool fits(const ProductProblem& problem, const ProductTile& tile, const Target& 
 bool is_wasteful(const ProductProblem& problem, const ProductTile& tile) {
   return (tile.rows() > tile.unit.m && tile.rows() >= 2 * problem.rows) ||
          (tile.columns() > tile.unit.n && tile.columns() >= 2 * problem.columns) ||
-         (tile.splits * tile.ahead > 1 &&
-          std::int64_t{tile.splits} * tile.ahead * tile.step_depth() >= 2 * problem.depth);
+         (tile.splits * tile.slots() > 1 &&
+          std::int64_t{tile.splits} * tile.slots() * tile.step_depth() >= 2 * problem.depth);
 }
 
 double estimate_cycles(const ProductProblem& problem, const ProductTile& tile, const Capabilities& device) {
@@ -71,8 +71,8 @@ double estimate_cycles(const ProductProblem& problem, const ProductTile& tile, c
   const double groups = real(problem.batch) * ceil_ratio(real(problem.rows), tile.rows()) *
                         ceil_ratio(real(problem.columns), tile.columns());
   const double load = ceil_ratio(groups, device.compute_units);
-  const double turns = ceil_ratio(real(problem.depth), tile.step_depth() * tile.splits * tile.ahead);
-  const double depth = turns * tile.step_depth() * tile.splits * tile.ahead;
+  const double turns = ceil_ratio(real(problem.depth), tile.step_depth() * tile.splits * tile.slots());
+  const double depth = turns * tile.step_depth() * tile.splits * tile.slots();
   const double rows = std::min<double>(tile.rows(), real(problem.rows));
   const double columns = tile.columns() * problem.parts;
   const double subgroups = std::max(1.0, real(tile.threads()) / device.subgroup_size);
@@ -98,9 +98,9 @@ double estimate_cycles(const ProductProblem& problem, const ProductTile& tile, c
   const double merging =
       tile.splits == 1 ? 0 : load * shared_bytes(problem, tile) / 4 / unit.lanes() * kCosts.split_word;
   const double latency =
-      waves * (kCosts.start + turns * (kCosts.memory_turn + tile.ahead * kCosts.team_step));
+      waves * (kCosts.start + turns * (kCosts.memory_turn + tile.slots() * kCosts.team_step));
   const double throughput = std::cbrt(std::pow(arithmetic, 3) + std::pow(near, 3) + std::pow(far, 3));
-  return std::hypot(throughput, latency) + merging + (tile.ahead == 1 ? 0.15 * throughput : 0);
+  return std::hypot(throughput, latency) + merging;
 }
 
 Unit unit_for(const ProductProblem& problem, const Target& target) {
@@ -130,7 +130,7 @@ std::string to_string(const ProductProblem& problem) {
 std::string to_string(const ProductTile& tile) {
   return fmt::format("{} tile {}x{} teams {}x{} splits {} ahead {}", tile.unit.name(),
                      tile.tile_m * tile.unit.m, tile.tile_n * tile.unit.n, tile.teams_m, tile.teams_n,
-                     tile.splits, tile.ahead);
+                     tile.splits, tile.slots());
 }
 
 std::vector<ProductTile> rank_tiles(const ProductProblem& problem, const Target& target) {
@@ -147,8 +147,8 @@ std::vector<ProductTile> rank_tiles(const ProductProblem& problem, const Target&
       {&ProductTile::tile_n, tile.unit.is_matrix() ? std::vector{1, 2, 4} : std::vector{1, 2}},
       {&ProductTile::teams_m, {1, 2, 4}},
       {&ProductTile::teams_n, {1, 2, 4}},
-      {&ProductTile::splits, modest ? std::vector{1, 2, 4} : std::vector{1, 2, 3, 4, 6, 8, 12, 16, 32}},
-      {&ProductTile::ahead, modest ? std::vector{1} : std::vector{1, 2, 3, 4, 6, 8}},
+      {&ProductTile::splits, modest ? std::vector{1, 2, 4} : std::vector{1, 2, 3, 4, 6, 8, 12, 16, 24}},
+      {&ProductTile::ahead, modest ? std::vector{0} : std::vector{0, 1, 2, 3}},
   }};
 
   // A larger value never fits where a smaller one does not, so each loop stops at its first failure.

@@ -32,6 +32,7 @@ struct ProductTile {
   int threads() const { return teams_m * teams_n * splits * unit.lanes(); }
   int rows() const { return teams_m * tile_m * unit.m; }
   int columns() const { return teams_n * tile_n * unit.n; }
+  int slots() const { return std::max(ahead, 1); }
   int step_depth() const { return step_units * unit.k; }
 };
 

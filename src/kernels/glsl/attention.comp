@@ -118,13 +118,14 @@ FragmentA as_operand(float weights[C_LENGTH]) {
   return make_a(words);
 }
 
-void attend(int first_key_unit) {
-  bool hidden = true;
+void attend(int step) {
+  int first_key_unit = min(step, KEY_STEPS - 1) * KEY_UNITS;
+  bool hidden = SKIPS_HIDDEN != 0;
   UNROLL for (int i = 0; i < TILE_M * KEY_UNITS; ++i) {
     bool unit_hidden = is_hidden(batch, lane, first_row_unit + i / KEY_UNITS, first_key_unit + i % KEY_UNITS);
     hidden = hidden && unit_hidden;
   }
-  if (SKIPS_HIDDEN != 0 && in_all_lanes(hidden)) return;
+  if ((SKIPS_HIDDEN != 0 || KEY_STEPS % SPLITS != 0) && in_all_lanes(hidden || step >= KEY_STEPS)) return;
 
   Word values[KEY_UNITS][RUNS][RUN_UNITS][B_WORDS];
   UNROLL for (int i = 0; i < KEY_UNITS * RUNS; ++i) {
@@ -209,7 +210,7 @@ void write_tile(int tile, int split) {
 void main() {
   int group = group_number();
   if (group < 0) return;
-  uint team = uint(thread_number()) / LANES;
+  uint team = team_number();
   lane = thread_number() & (LANES - 1);
   int split = int(team % SPLITS);
   int tile = int(team / SPLITS);
@@ -230,7 +231,8 @@ void main() {
 #if KEEPS_QUERY
   UNROLL for (int step = 0; step < DEPTH_STEPS; ++step) load_queries(step);
 #endif
-  [[dont_unroll]] for (int step = split; step < KEY_STEPS; step += SPLITS) attend(step * KEY_UNITS);
+  // Every team takes the same turns, so that the compiler can see that shuffles have all their lanes.
+  [[dont_unroll]] for (int first = 0; first < KEY_STEPS; first += SPLITS) attend(first + split);
 
   UNROLL for (int i = 0; i < TILE_M * LANE_ROWS; ++i) totals[i / LANE_ROWS][i % LANE_ROWS] = sum_of_row(totals[i / LANE_ROWS][i % LANE_ROWS]);
   write_tile(tile, split);

@@ -2,6 +2,7 @@
 #extension GL_EXT_control_flow_attributes : require
 #if HAS_FLOAT16
 #extension GL_EXT_shader_16bit_storage : require
+#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
 #endif
 #if HAS_INT8
 #extension GL_EXT_shader_8bit_storage : require
@@ -11,6 +12,7 @@
 #endif
 #ifdef SUBGROUP_SIZE
 #extension GL_KHR_shader_subgroup_basic : require
+#extension GL_KHR_shader_subgroup_ballot : require
 #extension GL_KHR_shader_subgroup_shuffle : require
 #extension GL_KHR_shader_subgroup_vote : require
 #endif
@@ -104,6 +106,14 @@ float round_to_bfloat16(float value) {
   uint bits = floatBitsToUint(value);
   return uintBitsToFloat(isnan(value) ? 0x7fc00000u : (bits + 0x7fffu + (bits >> 16 & 1u)) & 0xffff0000u);
 }
+
+// Two 16-bit elements as one word. Devices have one instruction for it, which compilers find only in this form.
+#if HAS_FLOAT16
+#define pair_of(low, low_half, high, high_half) \
+  packFloat2x16(f16vec2(unpackFloat2x16(low)[low_half], unpackFloat2x16(high)[high_half]))
+#else
+#define pair_of(low, low_half, high, high_half) ((low) >> 16 * (low_half) & 0xffffu | (high) >> 16 * (high_half) << 16)
+#endif
 
 // Keeps finite values finite when float32 is narrowed for speed.
 float saturate_float16(float value) { return abs(value) < INFINITY ? clamp(value, -65504.0, 65504.0) : value; }

@@ -7,9 +7,10 @@
 
 const int TILE_UNITS = TILE_M * TILE_N;
 
-// The operands of AHEAD steps are in flight at once.
-Word a_words[AHEAD][TILE_M][STEP_UNITS][A_WORDS];
-Word b_words[AHEAD][TILE_N][PARTS * STEP_UNITS][B_WORDS];
+// The operands of AHEAD steps are loaded before they are needed. With none, the code is half as long.
+const int SLOTS = AHEAD > 0 ? AHEAD : 1;
+Word a_words[SLOTS][TILE_M][STEP_UNITS][A_WORDS];
+Word b_words[SLOTS][TILE_N][PARTS * STEP_UNITS][B_WORDS];
 FragmentC sums[TILE_UNITS][PARTS];
 
 int batch;
@@ -39,6 +40,12 @@ void accumulate(int split) {
   UNROLL for (int unit = 0; unit < TILE_UNITS; ++unit) {
     UNROLL for (int part = 0; part < PARTS; ++part) sums[unit][part] = zero_sums();
   }
+#if AHEAD == 0
+  [[dont_unroll]] for (int step = split; step < STEPS; step += SPLITS) {
+    load_step(0, step);
+    multiply_step(0);
+  }
+#else
   UNROLL for (int slot = 0; slot < AHEAD; ++slot) load_step(slot, slot * SPLITS + split);
   [[dont_unroll]] for (int turn = 1; turn < TURNS; ++turn) {
     UNROLL for (int slot = 0; slot < AHEAD; ++slot) {
@@ -47,6 +54,7 @@ void accumulate(int split) {
     }
   }
   UNROLL for (int slot = 0; slot < AHEAD; ++slot) multiply_step(slot);
+#endif
 }
 
 #if SPLITS == 1
@@ -87,7 +95,7 @@ void write_tile(int tile, int split) {
 void main() {
   int group = group_number();
   if (group < 0) return;
-  uint team = uint(thread_number()) / LANES;
+  uint team = team_number();
   lane = thread_number() & (LANES - 1);
   int split = int(team % SPLITS);
   uint tile = team / SPLITS;

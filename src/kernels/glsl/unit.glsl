@@ -9,6 +9,16 @@
 #define UNIT_MATRIX 2
 #define UNIT_SPLIT_MATRIX 3
 
+// The team's number in its workgroup.
+uint team_number() {
+#if UNIT_KIND < UNIT_MATRIX
+  return uint(thread_number()) / LANES;
+#else
+  // Shows the compiler that what follows from it is the same in all lanes.
+  return subgroupBroadcastFirst(gl_SubgroupID);
+#endif
+}
+
 #if UNIT_KIND < UNIT_MATRIX
 
 #define FragmentA Word[A_WORDS]
@@ -42,9 +52,8 @@ void multiply(FragmentA a, FragmentB b, inout FragmentC c) {
 #define Operand int8_t
 #define Entries i8vec4
 const int PER_WORD = 4;
-spirv_instruction(id = 124) Entries entries_of(uint word);  // OpBitcast
+#define entries_of(word) i8vec4(int8_t(word), int8_t((word) >> 8), int8_t((word) >> 16), int8_t((word) >> 24))
 #elif defined(OPERAND_IS_float16)
-#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
 #define Operand float16_t
 #define Entries f16vec2
 const int PER_WORD = 2;
@@ -56,7 +65,7 @@ const int PER_WORD = 2;
 #define Entries bf16vec2
 const int PER_WORD = 2;
 spirv_instruction(id = 124) Entries entries_of(uint word);  // OpBitcast
-uint upper_halves(uint low, uint high) { return low >> 16 | high & 0xffff0000u; }
+uint upper_halves(uint low, uint high) { return pair_of(low, 1, high, 1); }
 // Rounds by hand, since a driver's conversion may truncate.
 #define word_of(low, high) upper_halves(floatBitsToUint(low) + 0x8000u, floatBitsToUint(high) + 0x8000u)
 #endif
