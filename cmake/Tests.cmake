@@ -27,6 +27,9 @@ foreach(folder IN LISTS folders)
     pumice_link_layers(test_${folder} ${folder})
     target_include_directories(test_${folder} PRIVATE tests/cpp)
     target_link_libraries(test_${folder} PRIVATE GTest::gmock_main)
+    if(LINUX) # conda-forge's GoogleTest uses the libstdc++ beside it, which can be newer than the compiler's.
+      target_link_options(test_${folder} PRIVATE LINKER:--allow-shlib-undefined)
+    endif()
     if(NOT MSVC)
       target_compile_options(test_${folder} PRIVATE -O0) # Optimising test bodies only slows the build.
     endif()
