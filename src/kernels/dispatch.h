@@ -75,6 +75,8 @@ struct Target {
   ir::Storage storage = ir::Storage::Buffer;
   /// For the same: the dimension to pack in fours, from the end (0 width, 1 height, 2 channels).
   std::optional<int> packed_dim;
+  /// For the same, if they are textures.
+  std::array<int, 4> axis_map = ir::Layout().axis_map;
   /// Invocations in a workgroup, for kernels that are free to choose.
   std::optional<int> workgroup_size;
   /// Picks among the variants of a kernel for one problem, which come in the cost model's order. Where it is

@@ -143,7 +143,8 @@ class LayoutChooser {
       if (tensor.layout || !is_free(tensor) || usage.writers[id].empty()) continue;
       const int rank = static_cast<int>(tensor.sizes.size());
       const int dim = std::max(rank - 1 - target_.packed_dim.value_or(rank >= 3 ? 2 : 0), 0);
-      const ir::Layout texture = ir::Layout::packed(rank, dim, target_.storage);
+      ir::Layout texture = ir::Layout::packed(rank, dim, target_.storage);
+      if (target_.storage != ir::Storage::Buffer) texture.axis_map = target_.axis_map;
       ir::Sizes bounds;
       for (const ir::Index& size : tensor.sizes) bounds.emplace_back(graph_.symbols.bound(size));
       tensor.layout = texture;

@@ -104,6 +104,29 @@ void place_intermediates(Schedule& schedule, const PerTensor<Lifetime>& lifetime
   }
 }
 
+/// Images cannot overlap as ranges of a buffer do, so only those of one shape and type are reused.
+void recycle_images(Schedule& schedule, const PerTensor<Lifetime>& lifetimes) {
+  const auto placement_of = [&](ir::TensorId id) -> Placement& {
+    return schedule.placements[static_cast<std::size_t>(id)];
+  };
+  std::multimap<std::size_t, ir::TensorId> by_first_level;
+  for (ir::TensorId id = 0; id < std::ssize(schedule.graph.tensors); ++id) {
+    if (schedule.graph[id].role == ir::Role::Intermediate && placement_of(id).image_extent[0] != 0)
+      by_first_level.emplace(lifetimes[id].first, id);
+  }
+  // The owners of each kind of image, by the last level that uses it.
+  using Kind = std::tuple<std::array<std::int64_t, 3>, ir::Storage, DType>;
+  std::map<Kind, std::multimap<std::size_t, ir::TensorId>> images;
+  for (const auto& [first, id] : by_first_level) {
+    Placement& placement = placement_of(id);
+    auto& owners =
+        images[{placement.image_extent, schedule.graph[id].layout->storage, schedule.graph[id].dtype}];
+    if (!owners.empty() && owners.begin()->first < first)
+      placement.reuses_image = owners.extract(owners.begin()).mapped();
+    owners.emplace(lifetimes[id].last, placement.reuses_image.value_or(id));
+  }
+}
+
 }  // namespace
 
 void plan_memory(Schedule& schedule, const Capabilities& capabilities) {
@@ -127,6 +150,7 @@ void plan_memory(Schedule& schedule, const Capabilities& capabilities) {
   }
   assign_keys(schedule);
   place_intermediates(schedule, lifetimes, capabilities);
+  recycle_images(schedule, lifetimes);
 }
 
 }  // namespace pumice::passes

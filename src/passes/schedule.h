@@ -18,8 +18,10 @@ struct Placement {
   };
   /// Empty for a texture, and for a tensor that is empty or that no dispatch uses.
   std::vector<Piece> pieces;
-  /// Nonzero for a texture in use. Each has an image of its own.
+  /// Nonzero for a texture in use.
   std::array<std::int64_t, 3> image_extent = {0, 0, 0};
+  /// An intermediate texture takes over the image of this earlier one, whose life is over.
+  std::optional<ir::TensorId> reuses_image;
   /// Constant and folded tensors: equal keys mean equal contents, across graphs, while the caller's data
   /// lives.
   Fingerprint key;

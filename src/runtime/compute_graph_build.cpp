@@ -243,7 +243,6 @@ ValueRef ComputeGraph::add_scalar_list(const Argument& values) {
 
 ValueRef ComputeGraph::add_value_list(std::vector<ValueRef> values) {
   return state_->build("add_value_list", [&] {
-    for (const ValueRef value : values) state_->program.checked(value);
     return state_->program.add(runtime::List{ValueType::ValueList, std::move(values)});
   });
 }

@@ -46,15 +46,11 @@ void resize_declared_input(GraphState& state, ValueRef input, SizesView sizes) {
   state.require_at_rest();
   auto* declared = state.program.find<DeclaredTensor>(input);
   if (declared == nullptr || !declared->is_input()) state.program.wrong_type(input, "an input tensor");
-  const Sizes before = declared->resident ? declared->sizes : Sizes{};
-  state.resize_input(input, sizes);
-  if (!declared->resident) return;
-  try {
-    declared->resident->resize(declared->sizes);
-  } catch (const Error&) {
-    declared->sizes = before;
-    throw;
+  if (declared->resident) {
+    state.check_new_sizes(input, sizes);
+    declared->resident->resize({sizes.begin(), sizes.end()});
   }
+  state.resize_input(input, sizes);
 }
 
 }  // namespace

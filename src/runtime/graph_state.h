@@ -94,6 +94,7 @@ class GraphState final : public Environment {
   };
 
   std::int64_t read(const Source& source) override;
+  std::int64_t sizes_version() const override { return sizes_version_; }
   const NodeResults& resize_node(std::size_t node, const NodeView& view) override;
   WorkgroupSize local_size(std::size_t node, const WorkgroupSize& global_size) override;
   const Capabilities& capabilities() override { return device().capabilities(); }
@@ -123,6 +124,7 @@ class GraphState final : public Environment {
   bool prepared_ = false;
   /// A size or SymInt has been set since the last successful `propagate_resize`.
   bool changed_ = false;
+  std::int64_t sizes_version_ = 0;
   bool simple_kernels_ = false;
   bool warmed_up_ = false;
   bool outputs_ready_ = false;

@@ -20,6 +20,7 @@ passes::Target target_for(const GraphOptions& options, const Capabilities& capab
   target.optimise = options.optimize;
   target.simple_kernels = simple_kernels;
   target.storage = storage_of(options.format.storage);
+  target.axis_map = axes_of(options.format.axis_map);
   if (options.format.layout != MemoryLayout::Automatic)
     target.packed_dim = packed_dim_of(options.format.layout);
   if (const auto& size = options.local_size)
@@ -57,6 +58,7 @@ void GraphState::resize_input(ValueRef input, SizesView new_sizes) {
   if (std::ranges::equal(new_sizes, tensor.sizes)) return;
   check_new_sizes(input, new_sizes);
   std::ranges::copy(new_sizes, tensor.sizes.begin());
+  ++sizes_version_;
   if (runner_ && !tensor.resident) runner_->host_buffer(tensor.staging).filled = false;
   changed_ = true;
 }
@@ -96,6 +98,7 @@ void GraphState::select_plan() {
   if (kept != plans_.end()) {
     plan_ = kept->plan.get();
     kept->last_used = ++selections_;
+    lowering_.reset();
   } else {
     try {
       compile(Headroom::Generous);

@@ -48,7 +48,9 @@ ir::Tensor& Lowering::shape_of(ValueRef ref) {
 
 ir::Index Lowering::constant_from(const Source& source) {
   const std::int64_t value = environment_.read(source);
-  trace_.probes.push_back({source, Probe::Use::Constant, value});
+  std::vector<Probe>& probes =
+      source.kind == Source::Kind::Dimension ? trace_.fixed_dimensions : trace_.probes;
+  probes.push_back({source, Probe::Use::Constant, value});
   return value;
 }
 
@@ -108,7 +110,12 @@ void Lowering::declare(ValueRef ref) {
     trace_.ports.push_back({ref, memory, true, false});
     trace_[ref].value = memory;
   } else {
-    trace_[ref].value = integer_from({Source::Kind::SymInt, ref.index});
+    const SymInt& symint = *program_.find<SymInt>(ref);
+    const ir::Index value = integer_from({Source::Kind::SymInt, ref.index});
+    // With this guard, sizes made from it get memory for its bound at once.
+    if (headroom_ == Headroom::Generous && !is_remote_bound(symint.options.max, symint.value))
+      builder_.holds(value <= symint.options.max);
+    trace_[ref].value = value;
   }
 }
 

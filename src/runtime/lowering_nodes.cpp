@@ -156,6 +156,9 @@ void Lowering::add_launch(std::size_t index, std::optional<std::array<ir::Index,
         const ir::TensorInfo& info = builder_.graph()[tensor.id];
         const bool in_place = group.access == Access::Read && info.pinned && info.layout == layout;
         if (!in_place) tensor = builder_.pin(tensor, layout);
+        // A constant that the node only reads is put in its layout once, at load.
+        if (group.access == Access::Read && program_.find<Constant>(ref) && !trace_[ref].mutated)
+          builder_.graph()[tensor.id].role = ir::Role::Folded;
         custom.reads.push_back(tensor.id);
       }
       if (group.access == Access::Read) {

@@ -98,7 +98,7 @@ void Plan::allocate_activations() {
   for (std::size_t tensor = 0; tensor < activations_.size(); ++tensor) {
     const passes::Placement& placement = schedule_.placements[tensor];
     const ir::TensorInfo& info = schedule_.graph.tensors[tensor];
-    if (info.role != ir::Role::Intermediate) continue;
+    if (info.role != ir::Role::Intermediate || placement.reuses_image) continue;
     if (placement.image_extent[0] != 0) {
       activations_[tensor] = workspace_.allocator.tensor(placement, info);
     } else if (!placement.pieces.empty()) {
@@ -152,7 +152,9 @@ std::vector<gpu::Binding> Plan::bindings_of(const Launch& launch,
                                             std::span<const TensorMemory* const> ports) const {
   const auto bind = [&](const kernels::Binding& binding) {
     const TensorMemory* memory = weights_.memory(binding.tensor);
-    if (memory == nullptr) memory = activations_[static_cast<std::size_t>(binding.tensor)].get();
+    const ir::TensorId owner =
+        schedule_.placements[static_cast<std::size_t>(binding.tensor)].reuses_image.value_or(binding.tensor);
+    if (memory == nullptr) memory = activations_[static_cast<std::size_t>(owner)].get();
     if (const auto port = tensor_ports_.find(binding.tensor); port != tensor_ports_.end())
       memory = ports[port->second];
     return binding_for(memory, binding.piece, workspace_.placeholder);

@@ -17,6 +17,20 @@ ValueType type_of_literal(const ops::Value& value) {
   return ValueType::None;
 }
 
+/// Lists may share items, so without these limits a few could expand past any stack or memory.
+void measure(List& list, const Program& program) {
+  constexpr int kMostDepth = 16;
+  constexpr std::int64_t kMostItems = 1 << 20;
+  for (const ValueRef item : list.items) {
+    const List* inner = program.find<List>(item);
+    list.depth = std::max(list.depth, inner != nullptr ? inner->depth + 1 : 1);
+    list.total_items += inner != nullptr ? inner->total_items + 1 : 1;
+  }
+  if (list.depth > kMostDepth || list.total_items > kMostItems) {
+    fail(ErrorKind::Unsupported, "a list is past the limit of {} levels or {} items", kMostDepth, kMostItems);
+  }
+}
+
 }  // namespace
 
 std::string_view name_of(ValueType type) {
@@ -27,6 +41,7 @@ std::string_view name_of(ValueType type) {
 }
 
 ValueRef Program::add(Value value) {
+  if (auto* list = std::get_if<List>(&value)) measure(*list, *this);
   values.push_back(std::move(value));
   return {static_cast<std::int32_t>(values.size() - 1)};
 }

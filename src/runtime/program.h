@@ -20,6 +20,9 @@ struct Literal {
 struct List {
   ValueType type = ValueType::ValueList;
   std::vector<ValueRef> items;
+  /// Set by `Program::add`: how deeply lists nest here, and how many items they hold in all.
+  int depth = 0;
+  std::int64_t total_items = 0;
 };
 
 /// The result of an operator, or a view. Only a lowering knows what it holds.

@@ -124,13 +124,13 @@ PlanInfo describe_plan(const Plan& plan) {
     const auto [entry, is_new] = numbers.try_emplace(id, static_cast<int>(info.tensors.size()));
     if (!is_new) return entry->second;
     const ir::TensorInfo& tensor = schedule.graph[id];
+    const passes::Placement& placement = schedule.placements[static_cast<std::size_t>(id)];
     const PlannedTensor planned{fmt::format("{}{} {}", name_of(tensor.dtype), ir::to_string(tensor.sizes),
                                             tensor.layout ? ir::to_string(*tensor.layout) : ""),
-                                planned_role(tensor.role),
-                                bytes_of(schedule.placements[static_cast<std::size_t>(id)], tensor.dtype)};
+                                planned_role(tensor.role), bytes_of(placement, tensor.dtype)};
     if (planned.role == PlannedTensor::Role::Weight) info.weight_bytes += planned.bytes;
-    const bool is_texture = tensor.layout && tensor.layout->storage != ir::Storage::Buffer;
-    if (planned.role == PlannedTensor::Role::Activation && is_texture) info.activation_bytes += planned.bytes;
+    const bool owns_image = placement.image_extent[0] != 0 && !placement.reuses_image;
+    if (planned.role == PlannedTensor::Role::Activation && owns_image) info.activation_bytes += planned.bytes;
     info.tensors.push_back(planned);
     return entry->second;
   };

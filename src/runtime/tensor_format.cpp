@@ -43,6 +43,10 @@ ir::Storage storage_of(StorageType storage) {
   return storage == StorageType::Texture2D ? ir::Storage::Texture2D : ir::Storage::Buffer;
 }
 
+std::array<int, 4> axes_of(AxisMap axis_map) {
+  return axis_map == AxisMap::ChannelsWidthHeight ? std::array{1, 2, 0, 2} : ir::Layout().axis_map;
+}
+
 int packed_dim_of(MemoryLayout layout) {
   switch (layout) {
     case MemoryLayout::HeightPacked: return 1;
@@ -89,7 +93,7 @@ ir::Layout layout_of(const TensorFormat& format, int rank) {
   ir::Layout layout = ir::Layout::contiguous(rank);
   if (rank > 0) layout = ir::Layout::packed(rank, rank - 1 - packed_dim_of(format.layout));
   layout.storage = storage_of(format.storage);
-  if (format.axis_map == AxisMap::ChannelsWidthHeight) layout.axis_map = {1, 2, 0, 2};
+  layout.axis_map = axes_of(format.axis_map);
   return layout;
 }
 

@@ -12,6 +12,7 @@ namespace pumice::runtime {
 
 bool is_packed_int8(MemoryLayout layout);
 ir::Storage storage_of(StorageType storage);
+std::array<int, 4> axes_of(AxisMap axis_map);
 /// Counted from the last dimension.
 int packed_dim_of(MemoryLayout layout);
 

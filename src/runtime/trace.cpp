@@ -31,6 +31,12 @@ TraceMatcher::TraceMatcher(const Trace& trace, const std::vector<ir::Condition>&
 }
 
 bool TraceMatcher::match(Trace& trace, Environment& environment) {
+  if (sizes_version_ != environment.sizes_version()) {
+    sizes_version_ = environment.sizes_version();
+    fixed_dimensions_match_ = read_probes(trace.fixed_dimensions, environment);
+  }
+  if (!fixed_dimensions_match_) return false;
+
   const std::span<const Probe> probes = trace.probes;
   std::size_t probes_read = 0;
   std::size_t guards_checked = 0;

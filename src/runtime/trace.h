@@ -44,6 +44,8 @@ struct NodeResults {
 class Environment {
  public:
   virtual std::int64_t read(const Source& source) = 0;
+  /// Changes whenever the sizes of an input do.
+  virtual std::int64_t sizes_version() const = 0;
   /// Calls a node's functions, unless they last saw the same.
   virtual const NodeResults& resize_node(std::size_t node, const NodeView& view) = 0;
   virtual WorkgroupSize local_size(std::size_t node, const WorkgroupSize& global_size) = 0;
@@ -96,6 +98,8 @@ struct TracedValue {
 
 struct Trace {
   std::vector<TracedValue> values;
+  /// Dimensions taken as constants. A model with state has hundreds, so they are checked only after a resize.
+  std::vector<Probe> fixed_dimensions;
   std::vector<Probe> probes;
   std::vector<Checkpoint> checkpoints;
   std::vector<NodeLaunch> launches;
@@ -134,6 +138,8 @@ class TraceMatcher {
   ir::Evaluator evaluator_;
   std::vector<Guard> guards_;
   std::vector<Stop> stops_;
+  std::int64_t sizes_version_ = -1;
+  bool fixed_dimensions_match_ = false;
   std::vector<std::int64_t> symbols_;
 };
 

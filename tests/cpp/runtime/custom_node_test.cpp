@@ -47,6 +47,22 @@ TEST(CustomNode, MayBeSpirv) {
   EXPECT_THAT(run(graph, {1, 2}), ElementsAre(2, 3));
 }
 
+TEST(CustomNode, GetsItsConstantsPackedAtLoadInTheirOwnDtype) {
+  for (const bool optimize : {true, false}) {
+    ComputeGraph graph = make_graph({.precision = Precision::Float16,
+                                     .optimize = optimize,
+                                     .format = {.layout = MemoryLayout::HeightPacked}});
+    const ValueRef y = graph.add_tensor({4}, kFloat);
+    graph.add_custom_node(
+        map_node(graph, graph.add_tensorref({2, 2}, kFloat, Floats{1, 2, 3, 4097}), y, "x[i]"));
+    graph.set_output_tensor(y);
+    graph.execute();
+    EXPECT_THAT(graph.read_staging<float>(y), ElementsAre(1, 3, 2, 4097));
+    EXPECT_EQ(graph.plan_info().dispatches.at(0).name, "map");
+    EXPECT_EQ(graph.stats().weight_bytes, 16);
+  }
+}
+
 TEST(CustomNode, UpdatesInPlaceWithoutTouchingEarlierReaders) {
   ComputeGraph graph = make_graph();
   const IOValueRef x = graph.add_input_tensor({2}, kFloat);

@@ -145,6 +145,17 @@ TEST(Format, PackedInt8LayoutsPlaceEveryByte) {
   }
 }
 
+TEST(Format, TheOverridesOfAGraphReachBuiltInKernels) {
+  ComputeGraph graph = make_graph(
+      {.optimize = false,
+       .format = {StorageType::Texture3D, MemoryLayout::HeightPacked, AxisMap::ChannelsWidthHeight},
+       .local_size = WorkgroupSize{3, 2, 1}});
+  graph.set_output_tensor(
+      graph.add_operator("aten.neg.default", {graph.add_input_tensor({1, 5, 2, 3}, kFloat)}));
+  EXPECT_EQ(run(graph, counting(30, 1.0F)), mapped(counting(30, 1.0F), std::negate<>()));
+  EXPECT_THAT(graph.dump_optimized(), HasSubstr("texture3d order [0, 1, 2, 3] 4x2"));
+}
+
 TEST(Format, ATensorTooLargeForATextureGoesToABuffer) {
   ComputeGraph graph = make_graph({.format = {StorageType::Texture3D, MemoryLayout::WidthPacked}});
   const std::int64_t limit = graph.device().capabilities().max_image_3d;

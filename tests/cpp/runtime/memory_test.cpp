@@ -1,3 +1,4 @@
+#include <cstring>
 #include <thread>
 
 #include "runtime/support.h"
@@ -41,6 +42,32 @@ TEST(Memory, TemporariesAndSharedObjectsRecycleMemory) {
     EXPECT_EQ(run(graph, counting(kElements)), counting(kElements, 12.0F));
     EXPECT_LE(graph.plan_info().activation_bytes, 2 * kElements * 4);
   }
+}
+
+TEST(Memory, TexturesAreRecycledToo) {
+  ComputeGraph graph = make_graph({.optimize = false, .format = {StorageType::Texture3D}});
+  ValueRef value = graph.add_input_tensor({4, 8, 8}, kFloat);
+  for (int step = 0; step < 12; ++step) value = graph.add_operator("aten.add.Scalar", {value, 1});
+  graph.set_output_tensor(value);
+  EXPECT_EQ(run(graph, counting(256)), counting(256, 12.0F));
+  EXPECT_EQ(graph.plan_info().activation_bytes, 2 * 256 * 4);
+  EXPECT_EQ(graph.stats().activation_bytes, 2 * 256 * 4);
+}
+
+TEST(Memory, InputsOutputsAndStateMayBeLargerThanABinding) {
+  ComputeGraph graph = make_graph({.device = Device::shared({.tier = Tier::Minimum})});
+  const std::int64_t count = graph.device().capabilities().max_binding_bytes / 4 + 1000;
+  const DeviceTensor state({count}, DType::Int32);
+  const IOValueRef x = graph.add_input_tensor({count}, DType::Int32);
+  const ValueRef output =
+      graph.set_output_tensor(graph.add_operator("aten.add_.Tensor", {graph.add_tensor(state), x}));
+  const std::span<std::byte> input = graph.staging_memory(x);
+  std::iota(reinterpret_cast<int*>(input.data()), reinterpret_cast<int*>(input.data()) + count, 0);
+  graph.execute();
+  EXPECT_EQ(std::memcmp(graph.staging_memory(output).data(), input.data(), input.size()), 0);
+  std::vector<std::byte> kept(input.size());
+  state.read(kept);
+  EXPECT_EQ(std::memcmp(kept.data(), input.data(), input.size()), 0);
 }
 
 TEST(Memory, ReadingATensorAfterItsSharedObjectIsReusedIsAnError) {

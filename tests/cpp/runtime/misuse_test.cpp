@@ -36,6 +36,11 @@ TEST(Misuse, WhileBuildingLeavesTheGraphUsable) {
       {"add_tensor: sizes [-1] include a negative one", [](Graph& g, auto) { g.add_tensor({-1}, kFloat); }},
       {"past the limit", [](Graph& g, auto) { g.add_tensor({1LL << 40, 1LL << 40}, kFloat); },
        ErrorKind::Unsupported},
+      {"add_value_list: a list is past the limit",
+       [](Graph& g, IOValueRef x) {
+         for (ValueRef list = x;;) list = g.add_value_list({list, list});
+       },
+       ErrorKind::Unsupported},
       {"add_tensorref: float32 [3] takes 12 bytes, but the data has 8",
        [](Graph& g, auto) { g.add_tensorref({3}, kFloat, Floats(2)); }},
       {"aten.no_such.default", [](Graph& g, auto x) { g.add_operator("aten.no_such.default", {x}); },

@@ -73,6 +73,18 @@ TEST(Resize, ASymIntChangeRecordsNothing) {
   EXPECT_THAT([&] { graph.set_symint(start, 14); }, fails_with("14 is outside the bounds of start, 0 to 13"));
 }
 
+TEST(Resize, ABoundedSymIntThatIsASizeNeedsOnePlan) {
+  ComputeGraph graph = make_graph();
+  const ValueRef length = graph.add_symint(2, {.max = 500});
+  const ValueRef ones = graph.set_output_tensor(graph.add_operator("aten.ones.default", {{length}}));
+  for (const std::size_t value : {2, 500, 37}) {
+    graph.set_symint(length, static_cast<std::int64_t>(value));
+    graph.execute();
+    EXPECT_EQ(graph.read_staging<float>(ones), Floats(value, 1));
+  }
+  EXPECT_EQ(graph.stats().recordings, 1);
+}
+
 TEST(Resize, SizesMayDependOnTheDataOfAnInput) {
   ComputeGraph graph = make_graph();
   const IOValueRef length = graph.add_input_tensor({1}, DType::Int64, {.example_values = {3}});
