@@ -16,7 +16,7 @@ BIN := .conda/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest
 CPP_FILES = $(shell git ls-files '*.h' '*.c' '*.cpp')
 
-.PHONY: help demo setup test test-slow test-opinfo operator-list test-asan test-tsan lint format wheel clean configure
+.PHONY: help demo setup test test-slow test-executorch fuzz test-opinfo operator-list test-asan test-tsan lint format wheel clean configure
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 20
@@ -42,6 +42,18 @@ test-opinfo: setup ## Run PyTorch's OpInfo database through pumice.compile
 operator-list: configure ## Update the list in docs/operators.md from the operator table
 	$(BIN)/cmake --build --preset release --target test_ops
 	PUMICE_WRITE_OPERATOR_LIST=1 build/release/bin/test_ops --gtest_filter='*.IsListedInTheManual'
+
+test-executorch: setup ## Run ExecuTorch's operator suite through both kinds of .pte
+	PYTHONPATH=tests/python $(PYTEST) -p executorch_suite --noconftest --numprocesses auto -q \
+	  --pyargs executorch.backends.test.suite.operators
+
+FUZZ_SECONDS ?= 600
+fuzz: setup ## Fuzz the file readers and the lowering of operators; needs clang
+	$(BIN)/cmake --preset fuzz
+	$(BIN)/cmake --build build/fuzz --target fuzz_model fuzz_data
+	PYTHONPATH=tests/python $(BIN)/python fuzz/write_seeds.py build/fuzz/corpus
+	for name in model data; do build/fuzz/bin/fuzz_$$name build/fuzz/corpus/$$name \
+	  -max_total_time=$(FUZZ_SECONDS) -timeout=20 -artifact_prefix=build/fuzz/; done
 
 test-asan test-tsan: test-%: $(BUILD_TOOLS)
 	$(BIN)/cmake --preset $*

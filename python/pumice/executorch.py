@@ -42,7 +42,9 @@ def _compile_command() -> list[str]:
 
 def _compile(command: list[str], target: Path) -> None:
     try:
-        result = subprocess.run([*command, "-o", str(target)], capture_output=True, text=True, errors="replace")
+        result = subprocess.run(
+            [*command, "-o", str(target)], capture_output=True, text=True, errors="replace"
+        )
     except OSError as error:
         raise UnsupportedError(
             f"pumice.executorch needs a C++ compiler the first time, and cannot run {command[0]}: {error.strerror}"

@@ -23,7 +23,9 @@ class Function(torch.nn.Module):
 
 def trace(function, args, dynamic_shapes=None):
     if isinstance(function, torch.nn.Module):
-        return torch.export.export(copy.deepcopy(function), copy.deepcopy(args), dynamic_shapes=dynamic_shapes)
+        return torch.export.export(
+            copy.deepcopy(function), copy.deepcopy(args), dynamic_shapes=dynamic_shapes
+        )
     shapes = dynamic_shapes and (tuple(dynamic_shapes),)
     return torch.export.export(Function(function), copy.deepcopy(args), dynamic_shapes=shapes)
 

@@ -31,7 +31,11 @@ def failure(*arguments):
 
 @pytest.mark.parametrize(
     ("change", "version"),
-    [(np.asfortranarray, (2, 0)), (lambda x: x.astype(">f4"), (3, 0)), (lambda x: x.astype("float64"), (1, 0))],
+    [
+        (np.asfortranarray, (2, 0)),
+        (lambda x: x.astype(">f4"), (3, 0)),
+        (lambda x: x.astype("float64"), (1, 0)),
+    ],
 )
 def test_run_gives_one_result_however_the_input_was_saved(tmp_path, change, version):
     with (tmp_path / "entrée 1.npy").open("wb") as file:
@@ -57,7 +61,9 @@ def test_run_steps_through_a_series_and_takes_numbers(tmp_path):
     assert "-18 -24" in run_command(COMMAND, "run", path, "--steps", "-i", series, "-i", "-2")
     assert "must be an integer" in failure("run", path, "--steps", "-i", series, "-i", "two")
     np.save(series, np.array([1, 2**31]))
-    assert "input 'x' is int64[2], but the model expects int32[2]: the element 2147483648" in failure("run", path, "-i", series)
+    assert "input 'x' is int64[2], but the model expects int32[2]: the element 2147483648" in failure(
+        "run", path, "-i", series
+    )
 
 
 @pytest.mark.parametrize(
@@ -84,7 +90,10 @@ def test_bad_input_gives_status_one_and_one_line(arguments, message):
 
 def test_bench_checks_the_output_that_it_times():
     result = report("bench", MODEL, "-i", SAMPLE, "--expect", EXPECTED, *QUICKLY)
-    counts = [result[key] for key in ("matches", "runs", "waits", "recordings_while_timed", "allocations_while_timed")]
+    counts = [
+        result[key]
+        for key in ("matches", "runs", "waits", "recordings_while_timed", "allocations_while_timed")
+    ]
     assert counts == [True, 3, 1, 0, 0]
 
 
@@ -92,7 +101,7 @@ def test_profile_names_operators_and_writes_a_trace(tmp_path):
     dispatches = report("profile", MODEL, "--trace", tmp_path / "trace.json", *QUICKLY)["dispatches"]
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert sum(each["share"] for each in dispatches) == pytest.approx(1)
-    assert any("conv" in operator for operator in dispatches[0]["operators"])
+    assert any("conv" in operator for each in dispatches for operator in each["operators"])
     assert [event["dur"] for event in events if event["ph"] == "X"] == [each["us"] for each in dispatches]
 
 

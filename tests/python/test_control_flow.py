@@ -80,14 +80,19 @@ DATA_DEPENDENT = {
 
 @pytest.mark.parametrize(
     ("function", "format", "calls", "shapes"),
-    [pytest.param(f, format, *rest, id=f"{f.__name__}-{format}") for f, formats, *rest in CASES for format in formats],
+    [
+        pytest.param(f, format, *rest, id=f"{f.__name__}-{format}")
+        for f, formats, *rest in CASES
+        for format in formats
+    ],
 )
 def test_control_flow(tmp_path, function, format, calls, shapes):
     check_file(tmp_path, format, function, *calls, dynamic_shapes=shapes)
 
 
 @pytest.mark.parametrize(
-    ("name", "format"), [*((name, "pt2") for name in DATA_DEPENDENT), ("nonzero", "portable"), ("masked_select", "portable")]
+    ("name", "format"),
+    [*((name, "pt2") for name in DATA_DEPENDENT), ("nonzero", "portable"), ("masked_select", "portable")],
 )
 def test_sizes_and_numbers_that_depend_on_data(tmp_path, name, format):
     check_file(tmp_path, format, DATA_DEPENDENT[name], (POSITIVE,), (NEGATIVE,), (-POSITIVE,))

@@ -9,7 +9,14 @@ import pytest
 
 from support import ROOT, code_blocks, run_command
 
-PAGES = ["README.md", "docs/getting-started.md", "docs/python.md", "docs/precision.md"]
+PAGES = [
+    "README.md",
+    "docs/getting-started.md",
+    "docs/python.md",
+    "docs/precision.md",
+    "docs/command-line.md",
+    "docs/executorch.md",
+]
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -18,11 +25,11 @@ def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{Path(sys.executable).parent}")
     python = code_blocks(page, "python")
-    assert python
+    commands = [line for line in "".join(code_blocks(page, "sh")).splitlines() if line.startswith("pumice ")]
+    assert python or commands
     exec(compile("\n".join(python), page, "exec"), {"__name__": "manual"})
-    for line in "".join(code_blocks(page, "sh")).splitlines():
-        if line.startswith("pumice "):
-            run_command("bash", "-c", line)
+    for line in commands:
+        run_command("bash", "-c", line)
 
 
 def test_every_link_between_pages_resolves():

@@ -15,29 +15,45 @@ from support import FP16, assert_matches
 
 
 def load(lowered):
-    return Runtime.get().load_program(lowered.buffer).load_method("forward")
+    """Returns a function that runs `forward`. It holds the bytes, which ExecuTorch's method does not."""
+    data = lowered.buffer
+    program = Runtime.get().load_program(data)
+    method = program.load_method("forward")
+    return lambda *inputs, held=(data, program): tuple(method.execute(inputs))
 
 
 def delegates_of(lowered):
     return len(lowered.executorch_program.execution_plan[0].delegates)
 
 
-@pytest.mark.parametrize(("options", "order"), [({}, torch.contiguous_format), ({"force_fp16": True}, torch.channels_last)])
+@pytest.mark.parametrize(
+    ("options", "order"), [({}, torch.contiguous_format), ({"force_fp16": True}, torch.channels_last)]
+)
 def test_a_cnn(options, order):
     cnn = nn.Sequential(nn.Conv2d(3, 5, 3), nn.ReLU(), nn.MaxPool2d(2)).eval()
     x = torch.randn(1, 3, 8, 8).to(memory_format=order)
-    assert_matches(load(lower(trace(cnn, (x,)), options)).execute([x])[0], cnn(x), FP16 if options else None)
+    assert_matches(load(lower(trace(cnn, (x,)), options))(x)[0], cnn(x), FP16 if options else None)
 
 
 def test_a_transformer_in_several_partitions():
-    net = nn.Sequential(nn.Embedding(10, 16), nn.TransformerEncoderLayer(16, 2, 32, batch_first=True)).eval()
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.embed, self.project, self.norm = nn.Embedding(10, 8), nn.Linear(8, 8), nn.LayerNorm(8)
+
+        def forward(self, tokens):
+            x = self.embed(tokens)
+            scores = (self.project(x) @ x.mT).erf()  # The partitioner leaves erf to the CPU.
+            return self.norm(x + scores.softmax(-1) @ x)
+
+    net = Block()
     tokens = torch.tensor([[1, 9, 4, 4, 0]])
     lowered = lower(trace(net, (tokens,)), {})
     method = load(lowered)
     assert delegates_of(lowered) > 1
     with pytest.raises(RuntimeError, match="0x12"):  # InvalidArgument
-        method.execute([tokens + 1])
-    assert_matches(load(lowered).execute([tokens])[0], net(tokens))
+        method(tokens + 1)
+    assert_matches(load(lowered)(tokens)[0], net(tokens))
 
 
 def test_dynamic_shapes_and_symints():
@@ -48,7 +64,7 @@ def test_dynamic_shapes_and_symints():
     method = load(lower(program, {"require_dynamic_shapes": True}))
     for rows in (3, 8, 5):
         x = torch.randn(rows, 4)
-        assert_matches(tuple(method.execute([x])), function(x))
+        assert_matches(method(x), function(x))
 
 
 def test_a_damaged_delegate_is_an_executorch_error():

@@ -62,7 +62,9 @@ def without_gradients(x):
 
 
 FUNCTIONS = {
-    "special_floats": lambda x: x.masked_fill(x > 1, -torch.inf).clamp(max=torch.inf) + x.new_full((4,), torch.nan).isnan(),
+    "special_floats": lambda x: (
+        x.masked_fill(x > 1, -torch.inf).clamp(max=torch.inf) + x.new_full((4,), torch.nan).isnan()
+    ),
     "keywords_and_dtypes": lambda x: torch.div(x, 0.3, rounding_mode="floor").sum(1, dtype=torch.float16),
     "several_results": lambda x: {"top": list(x.max(1)), "parts": x.chunk(2, 1), "none": None, "number": 3},
     "optional_indices": lambda x: x[:, torch.tensor([2, 0])],
@@ -81,7 +83,9 @@ def test_an_archive_as_torch_saves_it(tmp_path, name):
 def test_stored_tensors(tmp_path):
     module = Weights()
     check_file(tmp_path, "pt2", module, (X,))
-    assert_matches(pumice.load(rewritten(tmp_path / "model.pt2", compression=zipfile.ZIP_DEFLATED))(X), module(X))
+    assert_matches(
+        pumice.load(rewritten(tmp_path / "model.pt2", compression=zipfile.ZIP_DEFLATED))(X), module(X)
+    )
 
 
 def test_tied_weights_are_one_constant(tmp_path):
@@ -132,14 +136,24 @@ def test_sizes_grow_without_bound_and_keep_their_relations(tmp_path):
 
 def test_integers_in_and_out(tmp_path):
     calls = [(torch.randn(rows, 2), n) for rows, n in [(4, 3), (6, -9)]]
-    check_file(tmp_path, "pt2", lambda x, n: (x * n, x.shape[0] + n), *calls, dynamic_shapes=({0: Dim.DYNAMIC}, Dim.DYNAMIC))
+    check_file(
+        tmp_path,
+        "pt2",
+        lambda x, n: (x * n, x.shape[0] + n),
+        *calls,
+        dynamic_shapes=({0: Dim.DYNAMIC}, Dim.DYNAMIC),
+    )
 
 
 def test_each_program_of_an_archive_is_a_method(tmp_path):
     modules = {"encode": nn.Linear(4, 2), "decode": nn.Linear(4, 5)}
-    package_pt2(str(tmp_path / "both.pt2"), exported_programs={name: trace(m, (X,)) for name, m in modules.items()})
+    package_pt2(
+        str(tmp_path / "both.pt2"), exported_programs={name: trace(m, (X,)) for name, m in modules.items()}
+    )
     model = pumice.load(tmp_path / "both.pt2")
-    assert_matches({name: model.method(name)(X) for name in modules}, {name: m(X) for name, m in modules.items()})
+    assert_matches(
+        {name: model.method(name)(X) for name in modules}, {name: m(X) for name, m in modules.items()}
+    )
 
 
 def edited(ending, edit):
@@ -160,7 +174,9 @@ DAMAGE = {
     "nests past the limit": lambda name, data: b"[" * 10**5 if name.endswith("model.json") else data,
     "schema is version 9": edited("model.json", lambda d: d["schema_version"].update(major=9)),
     "pickled": edited("weights_config.json", lambda d: d["config"]["weight"].update(use_pickle=True)),
-    "stride of -1": edited("weights_config.json", lambda d: d["config"]["bias"]["tensor_meta"].update(strides=[{"as_int": -1}])),
+    "stride of -1": edited(
+        "weights_config.json", lambda d: d["config"]["bias"]["tensor_meta"].update(strides=[{"as_int": -1}])
+    ),
     "before anything sets it": edited("model.json", lambda d: d["graph_module"]["graph"].update(nodes=[])),
 }
 
@@ -176,7 +192,10 @@ def test_a_damaged_archive_is_refused(tmp_path, message):
     ("message", "write"),
     [
         ("torch.save checkpoint", lambda path: torch.save({"weight": X}, path)),
-        ("torch.save checkpoint", lambda path: torch.save({"weight": X}, path, _use_new_zipfile_serialization=False)),
+        (
+            "torch.save checkpoint",
+            lambda path: torch.save({"weight": X}, path, _use_new_zipfile_serialization=False),
+        ),
         ("TorchScript", lambda path: torch.jit.trace(nn.ReLU(), X).save(path)),
     ],
 )

@@ -15,7 +15,9 @@ BOTH = pytest.mark.parametrize("format", ["portable", "vulkan"])
 
 
 def small_cnn():
-    return nn.Sequential(nn.Conv2d(3, 5, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(45, 4)).eval()
+    return nn.Sequential(
+        nn.Conv2d(3, 5, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(45, 4)
+    ).eval()
 
 
 class Accumulator(nn.Module):
@@ -58,7 +60,10 @@ def test_bounded_dynamic_shapes(tmp_path, format):
 
     calls = [(torch.randn(rows, 16),) for rows in (8, 3, 5, 8)]
     model = check_file(tmp_path, format, Net(16, 6), *calls, dynamic_shapes=({0: Dim("rows", min=3, max=8)},))
-    for shape, message in [((4, 15), "input 0.*dimension 1 must be 16"), ((16, 8), "input 0.*dimension 0 must be at most 8")]:
+    for shape, message in [
+        ((4, 15), "input 0.*dimension 1 must be 16"),
+        ((16, 8), "input 0.*dimension 0 must be at most 8"),
+    ]:
         with pytest.raises(pumice.InvalidArgumentError, match=message):
             model(torch.randn(shape))
     assert model(*calls[1])[1].shape == (2, 6)
@@ -67,11 +72,18 @@ def test_bounded_dynamic_shapes(tmp_path, format):
 def test_int64_stays_int64_in_a_delegate(tmp_path, device):
     if not device.has_int64:
         pytest.skip("the device has no 64-bit integers")
-    check_file(tmp_path, "vulkan", lambda x, y: x * y + x, (torch.tensor([2**40 + 3, -5]), torch.tensor([3, 2**35])))
+    check_file(
+        tmp_path, "vulkan", lambda x, y: x * y + x, (torch.tensor([2**40 + 3, -5]), torch.tensor([3, 2**35]))
+    )
 
 
 def test_int32_stays_int32_in_a_delegate(tmp_path):
-    check_file(tmp_path, "vulkan", lambda x: x + torch.arange(3, dtype=torch.int32), (torch.tensor([4, -5, 6]).int(),))
+    check_file(
+        tmp_path,
+        "vulkan",
+        lambda x: x + torch.arange(3, dtype=torch.int32),
+        (torch.tensor([4, -5, 6]).int(),),
+    )
 
 
 def test_force_fp16_halves_the_weights_and_keeps_the_dtypes(tmp_path):
@@ -82,7 +94,9 @@ def test_force_fp16_halves_the_weights_and_keeps_the_dtypes(tmp_path):
 
 
 def test_an_input_that_the_delegate_ignores(tmp_path):
-    check_file(tmp_path, "vulkan", lambda x, y: torch.ones_like(x).sum(0) + y, (torch.randn(2, 3), torch.randn(3)))
+    check_file(
+        tmp_path, "vulkan", lambda x, y: torch.ones_like(x).sum(0) + y, (torch.randn(2, 3), torch.randn(3))
+    )
 
 
 @BOTH
@@ -138,7 +152,9 @@ def test_methods_share_weights_and_state(tmp_path):
 
     layer, x = nn.Linear(64, 64).requires_grad_(False), torch.randn(2, 64)
     programs = {"write": trace(Store(layer, True), (x,)), "read": trace(Store(layer, False), (x,))}
-    config = ExecutorchBackendConfig(memory_planning_pass=MemoryPlanningPass(share_mutable_buffers=True), emit_mutable_buffer_names=True)
+    config = ExecutorchBackendConfig(
+        memory_planning_pass=MemoryPlanningPass(share_mutable_buffers=True), emit_mutable_buffer_names=True
+    )
     lowered = lower(programs, config=config, constant_methods={"length": 64, "ids": [1, 2], "name": "store"})
     model = pumice.load(save_pte(tmp_path, lowered))
     model.method("write")(x)
@@ -154,19 +170,27 @@ def test_weights_in_a_ptd_file(tmp_path):
     lowered.write_tensor_data_to_file(str(tmp_path))
     path, (data,) = save_pte(tmp_path, lowered), tmp_path.glob("*.ptd")
     assert_matches(pumice.load(path, data=data)(x), layer(x))
-    for files, message in [([], r"kept in a \.ptd file"), ([data, data], "given twice"), ([path], r"not a \.ptd file")]:
+    for files, message in [
+        ([], r"kept in a \.ptd file"),
+        ([data, data], "given twice"),
+        ([path], r"not a \.ptd file"),
+    ]:
         with pytest.raises(pumice.Error, match=message):
             pumice.load(path, data=files)
 
 
 def test_another_backend_is_refused_by_name(tmp_path):
     program = trace(nn.Linear(4, 3), (torch.randn(2, 4),))
-    path = save_pte(tmp_path, to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()]).to_executorch())
+    path = save_pte(
+        tmp_path, to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()]).to_executorch()
+    )
     with pytest.raises(pumice.UnsupportedError, match=r"XnnpackBackend.*VulkanPartitioner"):
         pumice.load(path)
 
 
 def test_a_refusal_lists_all_that_is_missing(tmp_path):
-    program = trace(lambda x: torch.rand(4) + torch.randn(4) + torch.fft.rfft(x).abs().sum(), (torch.randn(4),))
+    program = trace(
+        lambda x: torch.rand(4) + torch.randn(4) + torch.fft.rfft(x).abs().sum(), (torch.randn(4),)
+    )
     with pytest.raises(pumice.UnsupportedError, match=r"complex.*_fft_r2c.*aten::rand\..*aten::randn\."):
         pumice.load(save(tmp_path, "portable", program))
