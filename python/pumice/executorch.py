@@ -47,11 +47,11 @@ def _compile(command: list[str], target: Path) -> None:
         )
     except OSError as error:
         raise UnsupportedError(
-            f"pumice.executorch needs a C++ compiler the first time, and cannot run {command[0]}: {error.strerror}"
+            f"pumice.executorch needs a C++ compiler once, and cannot run {command[0]}: {error.strerror}"
         ) from None
     if result.returncode != 0:
         raise UnsupportedError(
-            f"the adapter does not compile against ExecuTorch {version('executorch')}:\n{result.stderr[-2000:]}"
+            f"the adapter does not build with ExecuTorch {version('executorch')}:\n{result.stderr[-2000:]}"
         )
 
 

@@ -31,7 +31,7 @@ def trace(function, args, dynamic_shapes=None):
 
 
 def lower(programs, vulkan=None, config=None, **options):
-    """To ExecuTorch. `vulkan` holds the options of the Vulkan partitioner; with None, nothing is delegated."""
+    """To ExecuTorch. `vulkan` holds the Vulkan partitioner's options; with None, nothing is delegated."""
     return to_edge_transform_and_lower(
         programs,
         partitioner=None if vulkan is None else [VulkanPartitioner(vulkan)],
@@ -53,7 +53,7 @@ def save_pte(folder, lowered):
 
 
 def check_file(folder, format, function, *calls, dynamic_shapes=None, config=None):
-    """Exports with the first call's arguments, and compares each call in turn with PyTorch. Returns the model."""
+    """Exports for the first call, compares each call in turn with PyTorch, and returns the model."""
     model = pumice.load(save(folder, format, trace(function, calls[0], dynamic_shapes), config))
     for args in calls:
         given, reference = copy.deepcopy(args), copy.deepcopy(args)

@@ -69,7 +69,7 @@ def test_dynamic_shapes_and_symints():
 
 def test_a_damaged_delegate_is_an_executorch_error():
     data = lower(trace(torch.relu, (torch.randn(3),)), {}).buffer.replace(b"aten.relu.", b"aten.rule.")
-    with pytest.raises(RuntimeError, match="0x:?10"):  # NotSupported
+    with pytest.raises(RuntimeError, match=r"0x:?10"):  # NotSupported
         Runtime.get().load_program(data).load_method("forward")
 
 

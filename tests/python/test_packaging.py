@@ -1,5 +1,6 @@
 """Installs Pumice into an empty folder by each route, and runs the demo's model there."""
 
+import importlib.util
 import os
 import re
 import shutil
@@ -63,6 +64,34 @@ def test_pkg_config(prefix, project):
     flags = run_command("pkg-config", "--cflags", "--libs", "pumice", env=environment).split()
     run_command("c++", "-std=c++20", "main.cpp", *flags, f"-Wl,-rpath,{prefix / 'lib'}", "-o", "app")
     assert run_command(project / "app") == "7\n"
+
+
+@pytest.mark.parametrize(("language", "printed"), [("c", "10 scores\n"), ("cpp", "1.00\n")])
+def test_the_programs_of_the_model_guide(prefix, project, language, printed):
+    (project / f"main.{language}").write_text(code_blocks("docs/model.md", language)[0])
+    text = code_blocks("docs/getting-started.md", "cmake")[0].replace("main.cpp", f"main.{language}")
+    text = re.sub(r"project\(.*\)", "project(app C CXX)", text)
+    assert build_with_cmake(project, text, f"-DCMAKE_PREFIX_PATH={prefix}") == printed
+
+
+def test_the_executorch_target_registers_the_backend(prefix, project):
+    """The wheel's runtime is a Python extension, so the application is a library that Python loads."""
+    (package,) = importlib.util.find_spec("executorch").submodule_search_locations
+    (project / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.26)
+        project(app CXX)
+        find_package(pumice REQUIRED)
+        find_package(executorch REQUIRED PATHS "{package}/share/cmake")
+        add_library(app MODULE)
+        target_include_directories(app PRIVATE "{package}/include/executorch/runtime/core/portable_type/c10")
+        target_compile_definitions(app PRIVATE C10_USING_CUSTOM_GENERATED_MACROS)
+        target_link_libraries(app PRIVATE _portable_lib pumice::executorch)
+    """)
+    run_command("cmake", "-G", "Ninja", "-B", "out", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run_command("cmake", "--build", "out")
+    script = code_blocks("docs/executorch.md", "python")[0]
+    script = script.replace("import pumice.executorch", "import ctypes; ctypes.CDLL('out/libapp.so')")
+    run_command(sys.executable, "-c", script)
 
 
 def test_the_installed_command_runs(prefix, project):
