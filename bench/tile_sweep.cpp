@@ -1,7 +1,8 @@
 // Times many tiles of the product and attention kernels on seeded random shapes, and prints one line for
-// each: problem, tile, the cost model's rank, microseconds cold and warm. bench/fit_costs.py compares the
-// cost model with the result.
+// each: problem, tile, the cost model's rank, microseconds cold and warm, and the model's terms.
+// bench/fit_costs.py fits the model's weights to the result.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
@@ -10,6 +11,7 @@
 
 #include "gpu/commands.h"
 #include "ir/builder.h"
+#include "kernels/product_costs.h"
 #include "passes/schedule.h"
 
 namespace pumice {
@@ -98,6 +100,13 @@ struct Trial {
   std::string variant;
   std::size_t rank = 0;
   passes::Schedule schedule;
+  kernels::CostTerms terms = {};
+};
+
+struct Batch {
+  Shape shape;
+  std::vector<Trial> trials;
+  gpu::PipelineBatch pipelines;
 };
 
 class Sweep {
@@ -117,6 +126,7 @@ class Sweep {
 
   void run() {
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::duration<double>(options_.seconds);
+    std::optional<Batch> pending;
     for (std::size_t i = 0; std::chrono::steady_clock::now() < deadline; ++i) {
       if (!options_.shapes.empty() && i == options_.shapes.size()) break;
       Shape shape;
@@ -126,8 +136,12 @@ class Sweep {
         for (const std::string& part : CLI::detail::split(options_.shapes[i], 'x'))
           shape.push_back(std::stoll(part));
       }
-      measure(shape, make_trials(shape));
+      // The next shape compiles while this one is timed.
+      Batch next = start(shape);
+      if (pending) measure(*pending);
+      pending = std::move(next);
     }
+    if (pending) measure(*pending);
   }
 
  private:
@@ -154,19 +168,25 @@ class Sweep {
         return trial.rank;
       };
       trial.schedule = passes::compile(builder.graph(), target);
+      if (const ir::Node& node = trial.schedule.graph.nodes.back();
+          std::holds_alternative<ir::Product>(node.primitive)) {
+        const kernels::ProductProblem problem = kernels::describe_product(trial.schedule.graph, node);
+        trial.terms = kernels::cost_terms(problem, kernels::rank_tiles(problem, target)[trial.rank],
+                                          target.capabilities);
+      }
       trials.push_back(std::move(trial));
     }
     return trials;
   }
 
-  /// One to warm the cache, the model's favourites, and a sample of the better half of the rest.
+  /// One to warm the cache, the model's favourites, and a sample of those that follow.
   std::vector<std::size_t> pick_ranks(std::size_t count) {
-    std::vector<std::size_t> ranks(std::min(count, std::max(count / 2, options_.best + options_.others)));
+    std::vector<std::size_t> ranks(std::min(count, 3 * (options_.best + options_.others)));
     std::iota(ranks.begin(), ranks.end(), 0);
     std::shuffle(ranks.begin() + static_cast<std::ptrdiff_t>(std::min(options_.best, ranks.size())),
                  ranks.end(), random_);
     ranks.resize(std::min(ranks.size(), options_.best + options_.others));
-    ranks.insert(ranks.begin(), count - 1);
+    ranks.insert(ranks.begin(), 0);
     return ranks;
   }
 
@@ -185,11 +205,16 @@ class Sweep {
     return bindings;
   }
 
-  void measure(const Shape& shape, const std::vector<Trial>& trials) {
+  Batch start(const Shape& shape) {
+    std::vector<Trial> trials = make_trials(shape);
     std::vector<gpu::Shader> shaders;
     for (const Trial& trial : trials)
       shaders.push_back({.name = trial.variant, .glsl = trial.schedule.levels[0][0].glsl});
-    gpu::PipelineBatch pipelines(device_, std::move(shaders));
+    return {shape, std::move(trials), gpu::PipelineBatch(device_, std::move(shaders))};
+  }
+
+  void measure(Batch& batch) {
+    const std::vector<Trial>& trials = batch.trials;
     // A kernel's first run in a large model waits for its own code, so each is timed cold and then warm.
     const int slots_in_pass = 2 * static_cast<int>(trials.size()) + 1;
     const gpu::Timestamps timestamps(device_, slots_in_pass * kRepeats);
@@ -205,7 +230,7 @@ class Sweep {
         std::ranges::transform(
             trials[number].schedule.levels[0][0].groups, groups.begin(),
             [](const ir::Index& size) { return static_cast<std::uint32_t>(size.constant_term()); });
-        commands.dispatch(pipelines.get(number), bind(trials[number].schedule), groups);
+        commands.dispatch(batch.pipelines.get(number), bind(trials[number].schedule), groups);
         commands.kernel_barrier();
       }
       commands.timestamp(timestamps, slot);
@@ -221,9 +246,10 @@ class Sweep {
     };
     // The first trial of a pass also finds its activations cold.
     for (std::size_t number = 1; number < trials.size(); ++number) {
-      fmt::print("{}\t{}\t{}\t{}\t{:.2f}\t{:.2f}\n", CLI::detail::join(shape, "x"), trials[number].problem,
-                 trials[number].variant, trials[number].rank, median_before(2 * number + 1),
-                 median_before(2 * number + 2));
+      fmt::print("{}\t{}\t{}\t{}\t{:.2f}\t{:.2f}\t{:.6g}\n", CLI::detail::join(batch.shape, "x"),
+                 trials[number].problem, trials[number].variant, trials[number].rank,
+                 median_before(2 * number + 1), median_before(2 * number + 2),
+                 fmt::join(trials[number].terms, " "));
     }
     std::fflush(stdout);
   }

@@ -16,6 +16,7 @@ enum class Role : std::uint8_t {
   Input,     ///< In host-visible memory.
   Output,    ///< In host-visible memory.
   Resident,  ///< In device memory that the runtime or the application owns, and that outlives a run.
+  Local,     ///< In the shared memory of each workgroup of the node whose prologue writes it.
 };
 
 struct TensorInfo {
@@ -93,6 +94,8 @@ struct Node {
   std::vector<Store> stores;
   /// Indices into Graph::sources.
   std::vector<int> sources;
+  /// None, or a small map with reductions that each workgroup of a product computes for itself first.
+  std::vector<Node> prologue = {};
 };
 
 struct Graph {

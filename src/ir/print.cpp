@@ -15,8 +15,8 @@ constexpr std::array<std::string_view, 27> kOpNames = {
     "not",      "shift_left", "shift_right", "maximum",    "minimum",  "exp"};
 constexpr std::array<std::string_view, 4> kReductionNames = {"sum", "product", "max", "min"};
 constexpr std::array<std::string_view, 3> kConditionNames = {">= 0", "== 0", "!= 0"};
-constexpr std::array<std::string_view, 6> kRoleNames = {"",       " constant", " folded",
-                                                        " input", " output",   " resident"};
+constexpr std::array<std::string_view, 7> kRoleNames = {"",        " constant", " folded", " input",
+                                                        " output", " resident", " local"};
 constexpr std::array<std::string_view, 5> kPrimitiveNames = {"map", "scatter", "product", "attention",
                                                              "custom"};
 constexpr std::array<std::string_view, 3> kStorageNames = {"buffer", "texture2d", "texture3d"};
@@ -118,6 +118,8 @@ std::string to_string(const Graph& graph) {
     const auto line = [&](std::string_view name, const Expr& expr) {
       text += fmt::format("  {} = {}\n", name, to_string(expr));
     };
+    for (const Node& first : node.prologue)
+      line(fmt::format("t{}", first.stores[0].tensor), first.stores[0].value);
     if (const auto* product = std::get_if<Product>(&node.primitive)) {
       text +=
           fmt::format("  depth {} < {}\n", to_string(product->depth), to_string(extents_of(product->depth)));

@@ -130,6 +130,7 @@ void for_each_node(const Store& store, FunctionRef<void(const Expr&)> visit) { W
 
 void for_each_node(const Node& node, FunctionRef<void(const Expr&)> visit) {
   Walker walker(visit);
+  for (const Node& first : node.prologue) walker.walk(first.stores[0]);
   for (const Expr* operand : operands_of(node)) walker.walk(*operand);
   for (const Store& store : node.stores) walker.walk(store);
 }

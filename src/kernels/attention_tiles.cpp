@@ -20,6 +20,8 @@ constexpr double kNearByteCycles = 1.0 / 60;
 constexpr double kFarByteCycles = 1.0 / 36;
 constexpr double kStepLatency = 700;
 constexpr double kStartLatency = 1200;
+/// For the code of each unit of scores, which a first run fetches from memory.
+constexpr double kCodeCycles = 450;
 
 Unit attention_unit(const AttentionProblem& problem, const Target& target) {
   const std::optional<Unit> unit = matrix_unit(problem.operand, target);
@@ -73,7 +75,8 @@ double attention_cycles(const AttentionProblem& problem, const AttentionTile& ti
   const double throughput =
       std::hypot(arithmetic, bytes * tile.teams_m * kNearByteCycles, bytes * kFarByteCycles);
   const double latency = std::ceil(load / resident) * (kStartLatency + steps * kStepLatency);
-  return std::hypot(throughput, latency) + load * attention_shared_bytes(tile) / 50;
+  const double code = kCodeCycles * tile.tile_m * (tile.key_units + 1);
+  return std::hypot(throughput, latency) + code + load * attention_shared_bytes(tile) / 50;
 }
 
 }  // namespace

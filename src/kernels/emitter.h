@@ -5,7 +5,8 @@
 namespace pumice::kernels {
 
 /// Writes the GLSL for a scope's lowered expressions, each once. Methods return the text that names the
-/// value. Arithmetic is in emitter.cpp, loads and packing in emitter_memory.cpp.
+/// value. Arithmetic is in emitter.cpp, loads and packing in emitter_memory.cpp, weights in
+/// emitter_quantised.cpp.
 class Emitter {
  public:
   Emitter(Kernel& kernel, Variables& variables, const Scope& scope, std::string& text)
@@ -34,6 +35,7 @@ class Emitter {
   std::string word_of(const Scope::Access& access, int following = 0);
   std::string load(const ir::Expr& access);
   std::string bits(const ir::Expr& element, DType dtype);
+  std::optional<std::string> dequantise_pair(const ir::Expr& first, const ir::Expr& second);
   /// Drops selections of zero that a predicated load has made already.
   ir::Expr without_zero_fill(const ir::Expr& expr) const;
   bool is_zero_unless(const ir::Expr& expr, const ir::Expr& condition) const;

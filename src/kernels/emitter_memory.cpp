@@ -175,7 +175,7 @@ std::string Emitter::pack(std::span<const ir::Expr> values, DType dtype) {
   const bool chosen_together = all([&](const ir::Expr& element) {
     return element->op == ir::Op::Select && ir::identical(element->arguments[0], elements[0]->arguments[0]);
   });
-  if (moved && chosen_together) {
+  if (chosen_together) {
     std::array<std::string, 3> parts = {value(elements[0]->arguments[0])};
     for (std::size_t side = 1; side < parts.size(); ++side) {
       std::vector<ir::Expr> chosen;
@@ -185,6 +185,7 @@ std::string Emitter::pack(std::span<const ir::Expr> values, DType dtype) {
     return bind("uint", fmt::format("{} ? {} : {}", parts[0], parts[1], parts[2]));
   }
   if (dtype == DType::Float16 && !moved && elements.size() == 2) {
+    if (auto pair = dequantise_pair(elements[0], elements[1])) return *std::move(pair);
     const std::string low = value(elements[0]);
     return bind("uint", fmt::format("packHalf2x16(vec2({}, {}))", low, value(elements[1])));
   }

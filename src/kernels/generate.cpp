@@ -23,8 +23,7 @@ Dispatch generate(const ir::Graph& graph, const ir::Node& node, const Target& ta
   Kernel kernel(graph, node, target);
   if (std::holds_alternative<ir::Product>(node.primitive)) return generate_product(kernel);
   if (std::holds_alternative<ir::Attention>(node.primitive)) return generate_attention(kernel);
-  const std::vector<ir::Expr> reductions = shared_reductions(graph, node);
-  return reductions.empty() ? generate_map(kernel) : generate_rows(kernel, reductions);
+  return shared_reductions(graph, node).empty() ? generate_map(kernel) : generate_rows(kernel);
 }
 
 std::optional<ir::TensorId> unwritable_texture(const ir::Graph& graph, const ir::Node& node,

@@ -12,7 +12,9 @@ std::optional<ir::TensorId> unwritable_texture(const ir::Graph& graph, const ir:
                                                const Target& target);
 
 Dispatch generate_map(Kernel& kernel);
-Dispatch generate_rows(Kernel& kernel, const std::vector<ir::Expr>& reductions);
+Dispatch generate_rows(Kernel& kernel);
+/// Adds what rows.glsl needs to compute the node's prologue with a power of two of threads.
+void write_prologue(Kernel& kernel, int threads);
 Dispatch generate_product(Kernel& kernel);
 Dispatch generate_attention(Kernel& kernel);
 

@@ -40,6 +40,7 @@ Kernel::Kernel(const ir::Graph& graph, const ir::Node& node, const Target& targe
       target_(target),
       reads_(ir::tensors_read(node)),
       writes_(ir::tensors_written(node)) {
+  for (const ir::Node& first : node.prologue) writes_.push_back(first.stores[0].tensor);
   const Capabilities& device = target.capabilities;
   const auto flag = [&](std::string_view name, bool value) { define(name, value ? 1 : 0); };
   flag("HAS_FLOAT16", device.float16);
@@ -146,7 +147,17 @@ std::string Kernel::declare_tensors(Dispatch& dispatch) const {
       dispatch.bindings.push_back({slot.tensor, piece, slot.written});
       return kFirstTensorBinding + static_cast<int>(dispatch.bindings.size()) - 1;
     };
-    dispatch.bytes += static_cast<double>(hint(ir::product(info.sizes)) * size_of(info.dtype));
+    if (info.role == ir::Role::Local) {
+      text += fmt::format("shared uint t{}_0_x4[{}];\n", number, buffer_bytes(info) / 4);
+      continue;
+    }
+    // A plain map touches one element for each point, however large the table that it gathers from.
+    const bool plain = (std::holds_alternative<ir::Map>(node_.primitive) ||
+                        std::holds_alternative<ir::Scatter>(node_.primitive)) &&
+                       !node_.stores[0].value->has_reduce;
+    const std::int64_t touched =
+        std::min(hint(ir::product(info.sizes)), plain ? hint(ir::length_of(node_.axes)) : INT64_MAX);
+    dispatch.bytes += static_cast<double>(touched * size_of(info.dtype));
     if (info.layout->storage != ir::Storage::Buffer) {
       text += image_declaration(info, bind(0),
                                 !slot.written ? "readonly "

@@ -8,41 +8,21 @@
 namespace pumice::kernels {
 namespace {
 
-/// Bytes of the operand's main tensor for each of its entries; less than an element where weights are packed.
-double bytes_per_entry(const ir::Graph& graph, const ir::Expr& operand, std::int64_t entries,
-                       bool may_be_packed) {
-  const ir::Expr load = main_load(graph, operand);
-  if (load.empty()) return 1;
-  const ir::TensorInfo& tensor = graph[load->tensor()];
-  const bool packed = may_be_packed && !is_floating(tensor.dtype) &&
-                      graph.symbols.hint(ir::product(tensor.sizes)) * 4 < entries * 3;
-  return size_of(tensor.dtype) * (packed ? 0.5 : 1.0);
-}
-
 class ProductKernel {
  public:
   explicit ProductKernel(Kernel& kernel)
       : kernel_(kernel),
         product_(std::get<ir::Product>(kernel.node().primitive)),
-        axes_(ir::product_axes(kernel.node())) {
-    const ir::Graph& graph = kernel.graph();
-    problem_.batch = count_points(graph, axes_.batch);
-    problem_.rows = typical_count(graph, axes_.rows);
-    problem_.columns = typical_count(graph, axes_.columns);
-    problem_.depth = typical_count(graph, product_.depth);
-    problem_.parts = static_cast<int>(product_.b.size());
-    problem_.operand = product_.operand;
-    problem_.a_bytes = bytes_per_entry(graph, product_.a, 0, false);
-    problem_.b_bytes = bytes_per_entry(graph, product_.b[0], problem_.columns * problem_.depth, true);
-
-    tile_ = choose_tile("product", problem_, kernel.target());
-    const Unit& unit = tile_.unit;
+        axes_(ir::product_axes(kernel.node())),
+        problem_(describe_product(kernel.graph(), kernel.node())),
+        tile_(choose_tile("product", problem_, kernel.target())) {
+    const Unit& unit = *tile_.unit;
     depth_order_ = Ordering(unit.a, kColumn, unit.k, tile_.step_units, tile_.step_depth());
     column_order_ = Ordering(unit.c, kColumn, unit.n, 1, unit.n);
   }
 
   Dispatch generate() {
-    define_unit(kernel_, tile_.unit);
+    define_unit(kernel_, *tile_.unit);
     kernel_.define("TILE_M", tile_.tile_m);
     kernel_.define("TILE_N", tile_.tile_n);
     kernel_.define("TEAMS_M", tile_.teams_m);
@@ -55,6 +35,7 @@ class ProductKernel {
     kernel_.define("STEPS", steps());
     kernel_.define("ROW_GROUPS", row_groups());
     kernel_.define("COLUMN_GROUPS", column_groups());
+    if (!kernel_.node().prologue.empty()) write_prologue(kernel_, tile_.threads());
     write_load_a();
     write_load_b();
     write_finish();
@@ -75,10 +56,10 @@ class ProductKernel {
 
   ir::Index batch(Block& block) const { return block.variable("batch", length_of(axes_.batch)); }
   ir::Index first_row(Block& block) const {
-    return block.variable("row_unit", row_groups() * (tile_.teams_m * tile_.tile_m)) * tile_.unit.m;
+    return block.variable("row_unit", row_groups() * (tile_.teams_m * tile_.tile_m)) * tile_.unit->m;
   }
   ir::Index first_column(Block& block) const {
-    return block.variable("column_unit", column_groups() * (tile_.teams_n * tile_.tile_n)) * tile_.unit.n;
+    return block.variable("column_unit", column_groups() * (tile_.teams_n * tile_.tile_n)) * tile_.unit->n;
   }
   ir::Index first_depth(Block& block) const {
     return block.variable("step", tile_.ahead == 0 ? steps() : turns() * (tile_.splits * tile_.ahead)) *
@@ -92,7 +73,7 @@ class ProductKernel {
     bind_flat(at_entry, axes_.batch, batch);
     // Past the edge it repeats the last row or column, whose sums are dropped: that needs no test for each
     // load. A plain unit loads vectors of columns, which a clamp would break up.
-    const bool clamped = tile_.unit.is_matrix() || &side == &axes_.rows;
+    const bool clamped = tile_.unit->is_matrix() || &side == &axes_.rows;
     bind_flat(at_entry, side, clamped ? clamp(place, side) : place);
     bind_flat(at_entry, product_.depth, depth);
     return {ir::branch(depth < length_of(product_.depth), at_entry(operand), 0),
@@ -100,7 +81,7 @@ class ProductKernel {
   }
 
   void write_load_a() {
-    const Unit& unit = tile_.unit;
+    const Unit& unit = *tile_.unit;
     Block block(kernel_);
     const ir::Index group = batch(block);
     const ir::Index lane = block.variable("lane", unit.lanes());
@@ -116,7 +97,7 @@ class ProductKernel {
   }
 
   void write_load_b() {
-    const Unit& unit = tile_.unit;
+    const Unit& unit = *tile_.unit;
     Block block(kernel_);
     const ir::Index group = batch(block);
     const ir::Index lane = block.variable("lane", unit.lanes());
@@ -135,7 +116,7 @@ class ProductKernel {
   }
 
   void write_finish() {
-    const Unit& unit = tile_.unit;
+    const Unit& unit = *tile_.unit;
     Block block(kernel_);
     const ir::Index group = batch(block);
     const ir::Index lane = block.variable("lane", unit.lanes());

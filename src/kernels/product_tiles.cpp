@@ -4,9 +4,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
+#include <bit>
 
 #include "kernels/access_pattern.h"
+#include "kernels/product_costs.h"
 
 namespace pumice::kernels {
 namespace {
@@ -14,35 +15,22 @@ namespace {
 constexpr int kColumnLanes = 8;
 constexpr int kRowLanes = 4;
 
-/// Cycles of one multiprocessor.
-struct Costs {
-  double matrix_product = 1.0 / 1100;  ///< For each multiply-add.
-  double plain_product = 1.0 / 110;
-  double near_byte = 1.0 / 90;  ///< From the multiprocessor's own cache.
-  double far_byte = 1.0 / 36;   ///< From the shared cache.
-  double memory_turn = 250;     ///< A load's latency.
-  double start = 900;
-  double split_word = 3;
-  double team_step = 25;
-};
-constexpr Costs kCosts;
-
-double ceil_ratio(double amount, double step) { return std::ceil(amount / step); }
-
-int registers(const ProductProblem& problem, const ProductTile& tile) {
-  const Unit& unit = tile.unit;
-  const int operands = tile.tile_m * elements_of(unit.a) + tile.tile_n * problem.parts * elements_of(unit.b);
-  const int sums = tile.tile_m * tile.tile_n * problem.parts * elements_of(unit.c);
-  constexpr int kAddressing = 24;
-  const int fragments = unit.kind == Unit::Kind::SplitMatrix ? (tile.tile_m + 1) * elements_of(unit.a) : 0;
-  return (sums + operands * tile.step_units * tile.slots() / unit.per_word()) * size_of(unit.sum()) / 4 +
-         fragments + kAddressing;
+/// Bytes of the operand's main tensor for each of its entries; less than an element where weights are packed.
+double bytes_per_entry(const ir::Graph& graph, const ir::Expr& operand, std::int64_t entries) {
+  const ir::Expr load = main_load(graph, operand);
+  if (load.empty()) return 1;
+  const ir::TensorInfo& tensor = graph[load->tensor()];
+  const bool packed =
+      !is_floating(tensor.dtype) && graph.symbols.hint(ir::product(tensor.sizes)) * 4 < entries * 3;
+  return size_of(tensor.dtype) * (packed ? 0.5 : 1.0);
 }
 
 int shared_bytes(const ProductProblem& problem, const ProductTile& tile) {
-  return tile.splits == 1
-             ? 0
-             : tile.splits * tile.rows() * tile.columns() * problem.parts * size_of(tile.unit.sum());
+  constexpr int kTotalsBytes = 16;
+  const int prologue =
+      problem.prologue_bytes == 0 ? 0 : problem.prologue_bytes + tile.threads() * kTotalsBytes;
+  const int sums = tile.splits * tile.rows() * tile.columns() * problem.parts * size_of(tile.unit->sum());
+  return prologue + (tile.splits == 1 ? 0 : sums);
 }
 
 bool fits(const ProductProblem& problem, const ProductTile& tile, const Target& target) {
@@ -53,54 +41,16 @@ bool fits(const ProductProblem& problem, const ProductTile& tile, const Target& 
   const bool smallest = tile.tile_m * tile.tile_n * tile.slots() == 1;
   return tile.threads() <= std::min(device.max_invocations, device.max_workgroup[0]) &&
          shared_bytes(problem, tile) <= device.max_shared_bytes &&
-         (smallest || registers(problem, tile) <= most_registers) &&
-         registers(problem, tile) * tile.threads() <= kRegistersInUnit;
+         (smallest || estimate_registers(problem, tile) <= most_registers) &&
+         estimate_registers(problem, tile) * tile.threads() <= kRegistersInUnit;
 }
 
 /// Whether half of the tile would do as well.
 bool is_wasteful(const ProductProblem& problem, const ProductTile& tile) {
-  return (tile.rows() > tile.unit.m && tile.rows() >= 2 * problem.rows) ||
-         (tile.columns() > tile.unit.n && tile.columns() >= 2 * problem.columns) ||
+  return (tile.rows() > tile.unit->m && tile.rows() >= 2 * problem.rows) ||
+         (tile.columns() > tile.unit->n && tile.columns() >= 2 * problem.columns) ||
          (tile.splits * tile.slots() > 1 &&
           std::int64_t{tile.splits} * tile.slots() * tile.step_depth() >= 2 * problem.depth);
-}
-
-double estimate_cycles(const ProductProblem& problem, const ProductTile& tile, const Capabilities& device) {
-  const Unit& unit = tile.unit;
-  const auto real = [](std::int64_t count) { return static_cast<double>(count); };
-  const double groups = real(problem.batch) * ceil_ratio(real(problem.rows), tile.rows()) *
-                        ceil_ratio(real(problem.columns), tile.columns());
-  const double load = ceil_ratio(groups, device.compute_units);
-  const double turns = ceil_ratio(real(problem.depth), tile.step_depth() * tile.splits * tile.slots());
-  const double depth = turns * tile.step_depth() * tile.splits * tile.slots();
-  const double rows = std::min<double>(tile.rows(), real(problem.rows));
-  const double columns = tile.columns() * problem.parts;
-  const double subgroups = std::max(1.0, real(tile.threads()) / device.subgroup_size);
-
-  const double resident =
-      std::clamp(std::floor(kRegistersInUnit /
-                            (registers(problem, tile) * std::max(tile.threads(), device.subgroup_size))),
-                 1.0, 16.0);
-  const double waves = ceil_ratio(load, resident);
-  const double busy_share = std::min(1.0, subgroups * std::min(load, resident) / 4) *
-                            std::min(1.0, real(tile.threads()) / device.subgroup_size);
-  const double per_product = !unit.is_matrix() ? kCosts.plain_product / unit.per_word()
-                             : unit.kind == Unit::Kind::SplitMatrix
-                                 ? kCosts.matrix_product * 3
-                                 : kCosts.matrix_product * 2 / unit.per_word();
-  const double arithmetic = load * tile.rows() * columns * depth * per_product / busy_share;
-  const double copies = unit.is_matrix() ? 1 : 4;
-  const double near = load * real(problem.depth) * copies *
-                      (rows * tile.teams_n * problem.a_bytes + columns * tile.teams_m * problem.b_bytes) *
-                      kCosts.near_byte;
-  const double far =
-      load * real(problem.depth) * (rows * problem.a_bytes + columns * problem.b_bytes) * kCosts.far_byte;
-  const double merging =
-      tile.splits == 1 ? 0 : load * shared_bytes(problem, tile) / 4 / unit.lanes() * kCosts.split_word;
-  const double latency =
-      waves * (kCosts.start + turns * (kCosts.memory_turn + tile.slots() * kCosts.team_step));
-  const double throughput = std::cbrt(std::pow(arithmetic, 3) + std::pow(near, 3) + std::pow(far, 3));
-  return std::hypot(throughput, latency) + merging;
 }
 
 Unit unit_for(const ProductProblem& problem, const Target& target) {
@@ -121,33 +71,54 @@ int units_in_step(const ProductProblem& problem, const Unit& unit, const Target&
 
 }  // namespace
 
+ProductProblem describe_product(const ir::Graph& graph, const ir::Node& node) {
+  const auto& product = std::get<ir::Product>(node.primitive);
+  const ir::ProductAxes axes = ir::product_axes(node);
+  ProductProblem problem;
+  problem.batch = count_points(graph, axes.batch);
+  problem.rows = typical_count(graph, axes.rows);
+  problem.columns = typical_count(graph, axes.columns);
+  problem.depth = typical_count(graph, product.depth);
+  problem.parts = static_cast<int>(product.b.size());
+  problem.operand = product.operand;
+  problem.a_bytes = bytes_per_entry(graph, product.a, 0);
+  problem.b_bytes = bytes_per_entry(graph, product.b[0], problem.columns * problem.depth);
+  problem.has_window =
+      std::ranges::count_if(product.depth, [](const ir::Index& axis) { return !axis.is_constant(); }) > 1;
+  for (const ir::Node& first : node.prologue)
+    problem.prologue_bytes += static_cast<int>(buffer_bytes(graph[first.stores[0].tensor]));
+  return problem;
+}
+
 std::string to_string(const ProductProblem& problem) {
-  return fmt::format("{} {}x{}x{}x{}{}", name_of(problem.operand), problem.batch, problem.rows,
-                     problem.columns, problem.depth,
-                     problem.parts > 1 ? fmt::format(" parts {}", problem.parts) : "");
+  return fmt::format(
+      "{} {}x{}x{}x{}{}{}{}{}", name_of(problem.operand), problem.batch, problem.rows, problem.columns,
+      problem.depth, problem.parts > 1 ? fmt::format(" parts {}", problem.parts) : "",
+      problem.has_window ? " window" : "", problem.b_bytes < size_of(problem.operand) ? " packed" : "",
+      problem.prologue_bytes > 0 ? " normed" : "");
 }
 
 std::string to_string(const ProductTile& tile) {
-  return fmt::format("{} tile {}x{} teams {}x{} splits {} ahead {}", tile.unit.name(),
-                     tile.tile_m * tile.unit.m, tile.tile_n * tile.unit.n, tile.teams_m, tile.teams_n,
-                     tile.splits, tile.slots());
+  return fmt::format("{} tile {}x{} teams {}x{} splits {} ahead {}", tile.unit->name(),
+                     tile.tile_m * tile.unit->m, tile.tile_n * tile.unit->n, tile.teams_m, tile.teams_n,
+                     tile.splits, tile.ahead);
 }
 
 std::vector<ProductTile> rank_tiles(const ProductProblem& problem, const Target& target) {
   ProductTile tile;
-  tile.unit = unit_for(problem, target);
-  tile.step_units = units_in_step(problem, tile.unit, target);
+  tile.unit = std::make_shared<Unit>(unit_for(problem, target));
+  tile.step_units = units_in_step(problem, *tile.unit, target);
   struct Choice {
     int ProductTile::* field;
     std::vector<int> values;
   };
   const bool modest = target.capabilities.software || target.simple_kernels;
   const std::array<Choice, 6> choices = {{
-      {&ProductTile::tile_m, tile.unit.is_matrix() ? std::vector{1, 2, 4} : std::vector{1, 2, 4, 8}},
-      {&ProductTile::tile_n, tile.unit.is_matrix() ? std::vector{1, 2, 4} : std::vector{1, 2}},
+      {&ProductTile::tile_m, tile.unit->is_matrix() ? std::vector{1, 2, 4} : std::vector{1, 2, 4, 8}},
+      {&ProductTile::tile_n, tile.unit->is_matrix() ? std::vector{1, 2, 4} : std::vector{1, 2}},
       {&ProductTile::teams_m, {1, 2, 4}},
       {&ProductTile::teams_n, {1, 2, 4}},
-      {&ProductTile::splits, modest ? std::vector{1, 2, 4} : std::vector{1, 2, 3, 4, 6, 8, 12, 16, 24}},
+      {&ProductTile::splits, modest ? std::vector{1, 2, 4} : std::vector{1, 2, 3, 4, 6, 8, 12, 16, 24, 32}},
       {&ProductTile::ahead, modest ? std::vector{0} : std::vector{0, 1, 2, 3}},
   }};
 
@@ -155,7 +126,9 @@ std::vector<ProductTile> rank_tiles(const ProductProblem& problem, const Target&
   std::vector<std::pair<double, ProductTile>> priced;
   const auto search = [&](const auto& self, std::size_t level) -> void {
     if (level == choices.size()) {
-      priced.emplace_back(estimate_cycles(problem, tile, target.capabilities), tile);
+      if (problem.prologue_bytes == 0 || std::has_single_bit(static_cast<unsigned>(tile.threads()))) {
+        priced.emplace_back(estimate_time(problem, tile, target.capabilities), tile);
+      }
       return;
     }
     for (const int value : choices[level].values) {

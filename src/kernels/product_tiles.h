@@ -16,11 +16,15 @@ struct ProductProblem {
   /// Bytes of memory behind one entry of each operand.
   double a_bytes = 4;
   double b_bytes = 4;
+  /// The left operand is gathered from a window.
+  bool has_window = false;
+  /// Shared memory that a prologue takes.
+  int prologue_bytes = 0;
 };
 
 /// The constants of product.comp.
 struct ProductTile {
-  Unit unit;
+  std::shared_ptr<const Unit> unit;
   int tile_m = 1;
   int tile_n = 1;
   int teams_m = 1;
@@ -29,12 +33,14 @@ struct ProductTile {
   int ahead = 1;
   int step_units = 1;
 
-  int threads() const { return teams_m * teams_n * splits * unit.lanes(); }
-  int rows() const { return teams_m * tile_m * unit.m; }
-  int columns() const { return teams_n * tile_n * unit.n; }
+  int threads() const { return teams_m * teams_n * splits * unit->lanes(); }
+  int rows() const { return teams_m * tile_m * unit->m; }
+  int columns() const { return teams_n * tile_n * unit->n; }
   int slots() const { return std::max(ahead, 1); }
-  int step_depth() const { return step_units * unit.k; }
+  int step_depth() const { return step_units * unit->k; }
 };
+
+ProductProblem describe_product(const ir::Graph& graph, const ir::Node& node);
 
 std::string to_string(const ProductProblem& problem);
 std::string to_string(const ProductTile& tile);

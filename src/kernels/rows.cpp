@@ -28,14 +28,15 @@ struct Walk {
 
 class RowKernel {
  public:
-  RowKernel(Kernel& kernel, const std::vector<ir::Expr>& reductions)
-      : kernel_(kernel), reductions_(reductions) {
+  /// `threads` is given where the rows are a part of another kernel.
+  RowKernel(Kernel& kernel, const ir::Node& node, std::optional<int> threads)
+      : kernel_(kernel), node_(node), reductions_(shared_reductions(kernel.graph(), node)) {
     divide_axes();
     form_stages();
-    choose_lanes();
+    choose_lanes(threads);
   }
 
-  Dispatch generate() {
+  void write_functions() {
     declare_totals();
     write_stages();
     write_finish();
@@ -43,15 +44,22 @@ class RowKernel {
     for (const Stage& stage : stages_) most_turns = std::max(most_turns, turns(stage.walk).range().high);
     const bool fixed = turns(outputs_).is_constant() && turns(stages_[0].walk).is_constant();
     kernel_.define_text("TURN_LOOP", fixed && most_turns <= kMostUnrolledTurns ? "UNROLL_FOR_SPEED" : "");
-    kernel_.define("LANES", lanes_);
+    kernel_.define("ROW_LANES", lanes_);
     kernel_.define("ACROSS_ROWS", across_rows_ ? 1 : 0);
     kernel_.define("STAGES", static_cast<int>(stages_.size()));
     kernel_.define("OUTPUT_TURNS", turns(outputs_));
     if (shuffles()) kernel_.define("SUBGROUP_SIZE", kernel_.capabilities().subgroup_size);
+    kernel_.define("ROW_SHUFFLES", shuffles() ? 1 : 0);
+  }
+
+  Dispatch generate() {
+    write_functions();
     return kernel_.finish(
         fmt::format("rows {}x{}{}", threads_ / lanes_, lanes_, across_rows_ ? " across" : ""), "rows.comp",
         groups(), threads_);
   }
+
+  ir::Index groups() const { return ir::ceil_div(rows_.vectors(), threads_ / lanes_); }
 
  private:
   /// Reductions of one shape that do not depend on each other.
@@ -64,7 +72,6 @@ class RowKernel {
 
   const ir::Graph& graph() const { return kernel_.graph(); }
   ir::Index turns(const Walk& walk) const { return ir::ceil_div(walk.vectors(), lanes_); }
-  ir::Index groups() const { return ir::ceil_div(rows_.vectors(), threads_ / lanes_); }
 
   bool shuffles() const {
     return kernel_.capabilities().subgroup_shuffle && threads_ % kernel_.capabilities().subgroup_size == 0 &&
@@ -87,8 +94,7 @@ class RowKernel {
     std::set<int> used;
     for (const ir::Expr& reduce : reductions_) used.merge(ir::free_axes(reduce));
     ir::Coords inner;
-    for (const ir::Index& axis : kernel_.node().axes)
-      (ir::contains(used, axis) ? rows_.axes : inner).push_back(axis);
+    for (const ir::Index& axis : node_.axes) (ir::contains(used, axis) ? rows_.axes : inner).push_back(axis);
     if (const ir::Expr load = main_load(graph(), reductions_[0]); !load.empty()) {
       rows_ = walk_through(load->tensor(), load->indices, rows_.axes);
       const auto contiguous = [&](const ir::Index& axis) {
@@ -98,7 +104,7 @@ class RowKernel {
                      std::none_of(reductions_[0]->indices.begin(), reductions_[0]->indices.end(), contiguous);
       rows_.width = across_rows_ ? std::min(rows_.width, 4) : 1;
     }
-    const ir::Store& store = kernel_.node().stores[0];
+    const ir::Store& store = node_.stores[0];
     outputs_ = walk_through(store.tensor, store.coords, inner);
     if (across_rows_) outputs_.width = 1;
   }
@@ -134,11 +140,16 @@ class RowKernel {
                                         ir::extents_of(reductions_[stage.members[0]]->indices));
   }
 
-  void choose_lanes() {
+  void choose_lanes(std::optional<int> given_threads) {
     const Capabilities& device = kernel_.capabilities();
     std::int64_t vectors = kernel_.hint(outputs_.vectors());
     for (const Stage& stage : stages_) vectors = std::max(vectors, kernel_.hint(stage.walk.vectors()));
     const std::int64_t rows = kernel_.hint(rows_.vectors());
+    if (given_threads) {
+      threads_ = *given_threads;
+      lanes_ = std::min(ceil_power_of_two(vectors), std::max(threads_ / ceil_power_of_two(rows), 1));
+      return;
+    }
     const auto total_bytes = static_cast<std::int64_t>(reductions_.size()) * rows_.width * 8;
     const int most_threads = floor_power_of_two(
         std::min<std::int64_t>({device.max_invocations, device.max_workgroup[0], device.software ? 128 : 1024,
@@ -192,7 +203,7 @@ class RowKernel {
       }
     }
     kernel_.declare(fmt::format("struct Totals {{{} }};\n", fields));
-    kernel_.add_function("void start(out Totals totals)", start.finish());
+    kernel_.add_function("void start_totals(out Totals totals)", start.finish());
     if (shuffles())
       kernel_.add_function("Totals shuffled(Totals totals, uint mask)", shuffle + "  return totals;\n");
   }
@@ -244,9 +255,9 @@ class RowKernel {
       merge += in_stage(merged.finish());
     }
     kernel_.add_function("int turns_of(int stage)", turn_counts + "  return 0;\n");
-    kernel_.add_function("void accumulate(int stage, int row, int position, inout Totals totals)",
+    kernel_.add_function("void add_to_totals(int stage, int row, int position, inout Totals totals)",
                          accumulate);
-    kernel_.add_function("void merge(int stage, inout Totals totals, Totals other)", merge);
+    kernel_.add_function("void merge_totals(int stage, inout Totals totals, Totals other)", merge);
   }
 
   void write_finish() {
@@ -257,17 +268,18 @@ class RowKernel {
       for (int along = 0; along < outputs_.width; ++along) {
         ir::Rewriter at_point = at_row(row, across);
         at_point.bind(outputs_.axes, outputs_.coords(position, along));
-        for (ir::Store store : kernel_.node().stores) {
+        for (ir::Store store : node_.stores) {
           at_point.apply(store);
           block.store(store, ir::both(rows_.guard(row), outputs_.guard(position)));
         }
       }
     }
-    kernel_.add_function("void finish(int row, int position, Totals totals)", block.finish());
+    kernel_.add_function("void write_row(int row, int position, Totals totals)", block.finish());
   }
 
   Kernel& kernel_;
-  const std::vector<ir::Expr>& reductions_;
+  const ir::Node& node_;
+  const std::vector<ir::Expr> reductions_;
   Walk rows_;
   Walk outputs_;
   std::vector<Stage> stages_;
@@ -278,8 +290,12 @@ class RowKernel {
 
 }  // namespace
 
-Dispatch generate_rows(Kernel& kernel, const std::vector<ir::Expr>& reductions) {
-  return RowKernel(kernel, reductions).generate();
+Dispatch generate_rows(Kernel& kernel) { return RowKernel(kernel, kernel.node(), std::nullopt).generate(); }
+
+void write_prologue(Kernel& kernel, int threads) {
+  RowKernel rows(kernel, kernel.node().prologue[0], threads);
+  rows.write_functions();
+  kernel.define("PROLOGUE_GROUPS", rows.groups());
 }
 
 }  // namespace pumice::kernels

@@ -31,7 +31,7 @@ bool is_regular(const MatrixUnit& unit) {
     if (!std::all_of(layout->element_bits.begin(), layout->element_bits.end(), regular)) return false;
   }
   const int per_word = 4 / size_of(unit.operand);
-  return elements_of(unit.c) << unit.c.lane_bits.size() == unit.m * unit.n &&
+  return elements_of(unit.c) << unit.c.lane_bits.size() == unit.m * unit.n && elements_of(unit.c) % 4 == 0 &&
          elements_of(unit.a) % per_word == 0 && elements_of(unit.b) % per_word == 0;
 }
 
@@ -89,6 +89,11 @@ void define_unit(Kernel& kernel, const Unit& unit) {
   kernel.define("B_WORDS", elements_of(unit.b) / unit.per_word());
   kernel.define("C_LENGTH", elements_of(unit.c));
   kernel.define_text("Sum", kernel.type_name(unit.sum()));
+  const std::string sum = kernel.type_name(unit.sum());
+  kernel.define_text("Sum4", sum == "float"    ? "vec4"
+                             : sum == "int"    ? "ivec4"
+                             : sum == "double" ? "dvec4"
+                                               : "i64vec4");
   kernel.define_text("Word", unit.per_word() > 1 ? "uint" : "Sum");
   if (unit.is_matrix()) kernel.define("SUBGROUP_SIZE", unit.lanes());
 }

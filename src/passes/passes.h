@@ -54,6 +54,8 @@ void narrow_tensors(ir::Graph& graph);
 void choose_layouts(ir::Graph& graph, const Target& target);
 /// Sends a result through a buffer where its kernel cannot write whole texels.
 void repair_texture_writes(ir::Graph& graph, const Target& target);
+/// Moves a norm of very few rows into the product that reads it.
+void fuse_prologues(ir::Graph& graph, const Target& target);
 /// Reduces in two steps where rows are too few and too long to fill the device.
 void split_long_reductions(ir::Graph& graph, const Target& target);
 

@@ -170,12 +170,15 @@ void write_tile(int tile, int split) {
 
 #else
 
-shared float partial_outputs[TEAMS_M][SPLITS][TILE_M][FEATURE_UNITS * C_LENGTH][LANES];
+const int RUN_QUADS = RUN_UNITS * C_LENGTH / 4;
+shared vec4 partial_outputs[TEAMS_M][SPLITS][TILE_M][RUNS * RUN_QUADS][LANES];
 shared vec2 partial_rows[TEAMS_M][SPLITS][TILE_M][LANE_ROWS][LANES];
 
 void write_tile(int tile, int split) {
   UNROLL for (int m = 0; m < TILE_M; ++m) {
-    UNROLL for (int i = 0; i < FEATURE_UNITS * C_LENGTH; ++i) partial_outputs[tile][split][m][i][lane] = outputs[m][i / C_LENGTH][i % C_LENGTH];
+    UNROLL for (int i = 0; i < RUNS * RUN_QUADS; ++i) {
+      partial_outputs[tile][split][m][i][lane] = QUAD_OF(outputs[m][4 * i / C_LENGTH], i % (C_LENGTH / 4));
+    }
     UNROLL for (int row = 0; row < LANE_ROWS; ++row) partial_rows[tile][split][m][row][lane] = vec2(highest[m][row], totals[m][row]);
   }
   barrier();
@@ -190,7 +193,7 @@ void write_tile(int tile, int split) {
       UNROLL_FOR_SPEED for (int other = 0; other < SPLITS; ++other) tops[row] = max(tops[row], partial_rows[tile][other][m][row][lane].x);
     }
     UNROLL for (int i = 0; i < RUN_UNITS * C_LENGTH; ++i) values[i / C_LENGTH][i % C_LENGTH] = 0.0;
-    UNROLL_FOR_SPEED for (int other = 0; other < SPLITS; ++other) {
+    [[dont_unroll]] for (int other = 0; other < SPLITS; ++other) {
       float scales[LANE_ROWS];
       UNROLL for (int row = 0; row < LANE_ROWS; ++row) {
         vec2 theirs = partial_rows[tile][other][m][row][lane];
@@ -198,7 +201,8 @@ void write_tile(int tile, int split) {
         sums[row] += theirs.y * scales[row];
       }
       UNROLL for (int i = 0; i < RUN_UNITS * C_LENGTH; ++i) {
-        values[i / C_LENGTH][i % C_LENGTH] += partial_outputs[tile][other][m][piece % RUNS * RUN_UNITS * C_LENGTH + i][lane] * scales[ROW_OF[i % C_LENGTH]];
+        vec4 theirs = partial_outputs[tile][other][m][piece % RUNS * RUN_QUADS + i / 4][lane];
+        values[i / C_LENGTH][i % C_LENGTH] += theirs[i % 4] * scales[ROW_OF[i % C_LENGTH]];
       }
     }
     write_run(m, piece % RUNS, values, tops, sums);

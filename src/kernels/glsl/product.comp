@@ -18,10 +18,24 @@ int lane;
 int first_row_unit;
 int first_column_unit;
 
-void load_step(int slot, int step) {
-  UNROLL for (int n = 0; n < TILE_N; ++n) load_b(batch, lane, first_column_unit + n, step, b_words[slot][n]);
+void load_step_a(int slot, int step) {
   UNROLL for (int m = 0; m < TILE_M; ++m) load_a(batch, lane, first_row_unit + m, step, a_words[slot][m]);
 }
+
+void load_step_b(int slot, int step) {
+  UNROLL for (int n = 0; n < TILE_N; ++n) load_b(batch, lane, first_column_unit + n, step, b_words[slot][n]);
+}
+
+// A norm of few rows costs less to repeat in each workgroup, into shared memory, than to dispatch.
+#ifdef PROLOGUE_GROUPS
+#include "rows.glsl"
+void run_prologue() {
+  for (int group = 0; group < PROLOGUE_GROUPS; ++group) compute_rows(group);
+  barrier();
+}
+#else
+void run_prologue() {}
+#endif
 
 void multiply_step(int slot) {
   UNROLL for (int k = 0; k < STEP_UNITS; ++k) {
@@ -40,17 +54,21 @@ void accumulate(int split) {
   UNROLL for (int unit = 0; unit < TILE_UNITS; ++unit) {
     UNROLL for (int part = 0; part < PARTS; ++part) sums[unit][part] = zero_sums();
   }
+  UNROLL for (int slot = 0; slot < AHEAD; ++slot) load_step_b(slot, slot * SPLITS + split);
+  run_prologue();
 #if AHEAD == 0
   [[dont_unroll]] for (int step = split; step < STEPS; step += SPLITS) {
-    load_step(0, step);
+    load_step_b(0, step);
+    load_step_a(0, step);
     multiply_step(0);
   }
 #else
-  UNROLL for (int slot = 0; slot < AHEAD; ++slot) load_step(slot, slot * SPLITS + split);
+  UNROLL for (int slot = 0; slot < AHEAD; ++slot) load_step_a(slot, slot * SPLITS + split);
   [[dont_unroll]] for (int turn = 1; turn < TURNS; ++turn) {
     UNROLL for (int slot = 0; slot < AHEAD; ++slot) {
       multiply_step(slot);
-      load_step(slot, (turn * AHEAD + slot) * SPLITS + split);
+      load_step_b(slot, (turn * AHEAD + slot) * SPLITS + split);
+      load_step_a(slot, (turn * AHEAD + slot) * SPLITS + split);
     }
   }
   UNROLL for (int slot = 0; slot < AHEAD; ++slot) multiply_step(slot);
@@ -69,22 +87,23 @@ void write_tile(int tile, int split) {
 
 #else
 
-shared Sum partial[TEAMS_M * TEAMS_N][SPLITS][TILE_UNITS][PARTS * C_LENGTH][LANES];
+const int QUADS = C_LENGTH / 4;
+shared Sum4 partial[TEAMS_M * TEAMS_N][SPLITS][TILE_UNITS][PARTS * QUADS][LANES];
 
 // The teams of a tile take its units in turn, and add in a fixed order so that every run gives the same bits.
 void write_tile(int tile, int split) {
   UNROLL for (int unit = 0; unit < TILE_UNITS; ++unit) {
-    UNROLL for (int i = 0; i < PARTS * C_LENGTH; ++i) partial[tile][split][unit][i][lane] = sums[unit][i / C_LENGTH][i % C_LENGTH];
+    UNROLL for (int i = 0; i < PARTS * QUADS; ++i) {
+      partial[tile][split][unit][i][lane] = QUAD_OF(sums[unit][i / QUADS], i % QUADS);
+    }
   }
   barrier();
-  UNROLL for (int first = 0; first < TILE_UNITS; first += SPLITS) {
-    int unit = first + split;
-    if (unit >= TILE_UNITS) return;
+  [[dont_unroll]] for (int unit = split; unit < TILE_UNITS; unit += SPLITS) {
     Sum values[PARTS][C_LENGTH];
-    UNROLL for (int i = 0; i < PARTS * C_LENGTH; ++i) {
-      Sum total = partial[tile][0][unit][i][lane];
+    UNROLL for (int i = 0; i < PARTS * QUADS; ++i) {
+      Sum4 total = partial[tile][0][unit][i][lane];
       UNROLL_FOR_SPEED for (int other = 1; other < SPLITS; ++other) total += partial[tile][other][unit][i][lane];
-      values[i / C_LENGTH][i % C_LENGTH] = total;
+      UNROLL for (int j = 0; j < 4; ++j) values[i / QUADS][i % QUADS * 4 + j] = total[j];
     }
     finish(batch, lane, first_row_unit + unit / TILE_N, first_column_unit + unit % TILE_N, values);
   }

@@ -9,6 +9,8 @@
 #define UNIT_MATRIX 2
 #define UNIT_SPLIT_MATRIX 3
 
+#define QUAD_OF(sums, quad) Sum4(sums[4 * (quad)], sums[4 * (quad) + 1], sums[4 * (quad) + 2], sums[4 * (quad) + 3])
+
 // The team's number in its workgroup.
 uint team_number() {
 #if UNIT_KIND < UNIT_MATRIX
