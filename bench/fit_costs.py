@@ -56,11 +56,16 @@ class Sweep:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sweeps", type=Path, nargs="+", help="output of bench_tile_sweep for one kind of unit")
+    parser.add_argument(
+        "sweeps", type=Path, nargs="+", help="output of bench_tile_sweep for one kind of unit"
+    )
     sweep = Sweep(parser.parse_args().sweeps)
     even = torch.arange(len(sweep.times)) % 2 == 0
     held_out = torch.cat([sweep.slowdown(sweep.fit(half), ~half) for half in (even, ~even)])
-    print(f"{len(held_out)} shapes: {held_out.mean():.3f} on average, {held_out.max():.2f} at worst", file=sys.stderr)
+    print(
+        f"{len(held_out)} shapes: {held_out.mean():.3f} on average, {held_out.max():.2f} at worst",
+        file=sys.stderr,
+    )
     print("{" + ", ".join(f"{weight:.2g}" for weight in sweep.fit(even | ~even)) + "},")
 
 

@@ -95,6 +95,11 @@ CostTerms cost_terms(const ProductProblem& problem, const ProductTile& tile, con
       copies * products,
       epilogues,
       epilogues * tile.splits * split,
+      // How well compilers schedule each form of the main loop.
+      per_scheduler * work * products * (tile.ahead == 1 && turns > 1 ? 1 : 0),
+      waves * steps * (tile.ahead > 0 ? 1 - split : 0),
+      subgroups * work * a_loads * std::min(1.0, real(problem.rows) / unit.m) * split,
+      per_scheduler * work * products * (tile.ahead == 0 ? 1 : 0),
   };
 }
 

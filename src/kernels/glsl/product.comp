@@ -75,6 +75,42 @@ void accumulate(int split) {
 #endif
 }
 
+#if UNIT_KIND == UNIT_SPLIT_MATRIX
+
+const int TILE_SUMS = TILE_UNITS * PARTS * C_LENGTH;
+#define SUM(i) sums[(i) / (PARTS * C_LENGTH)][(i) / C_LENGTH % PARTS][(i) % C_LENGTH]
+
+// Only the sign of a finite value, too small for two of them to add anything to a sum.
+float sign_or_special(float value) { return abs(value) < INFINITY ? sign(value) * 1e-30 : value; }
+
+// An infinite operand also meets low halves, which gives NaN where the true sum may be infinite. Such sums are
+// decided again from the signs and special values alone, which leaves all finite sums as they are.
+void restore_infinities(int split) {
+  const float UNDECIDED = 1e38;
+  float all_sums = 0.0;
+  UNROLL for (int i = 0; i < TILE_SUMS; ++i) all_sums += SUM(i);
+  if (!subgroupAny(isnan(all_sums))) return;
+  UNROLL for (int i = 0; i < TILE_SUMS; ++i) SUM(i) = isnan(SUM(i)) ? UNDECIDED : SUM(i);
+  [[dont_unroll]] for (int step = split; step < STEPS; step += SPLITS) {
+    load_step_b(0, step);
+    load_step_a(0, step);
+    UNROLL for (int i = 0; i < TILE_UNITS * PARTS * STEP_UNITS; ++i) {
+      int unit = i / (PARTS * STEP_UNITS);
+      Word a[A_WORDS] = a_words[0][unit / TILE_N][i % STEP_UNITS];
+      Word b[B_WORDS] = b_words[0][unit % TILE_N][i % (PARTS * STEP_UNITS)];
+      UNROLL for (int word = 0; word < A_WORDS; ++word) a[word] = sign_or_special(a[word]);
+      UNROLL for (int word = 0; word < B_WORDS; ++word) b[word] = sign_or_special(b[word]);
+      int part = i / STEP_UNITS % PARTS;
+      sums[unit][part] = coopMatMulAdd(make_a(a).high, make_b(b).high, sums[unit][part]);
+    }
+  }
+  UNROLL for (int i = 0; i < TILE_SUMS; ++i) SUM(i) = SUM(i) == UNDECIDED ? uintBitsToFloat(0x7fc00000u) : SUM(i);
+}
+
+#else
+void restore_infinities(int split) {}
+#endif
+
 #if SPLITS == 1
 
 void write_tile(int tile, int split) {
@@ -125,5 +161,6 @@ void main() {
   first_column_unit = int(uint(group) % uint(COLUMN_GROUPS) * TEAMS_N + tile % TEAMS_N) * TILE_N;
 
   accumulate(split);
+  restore_infinities(split);
   write_tile(int(tile), split);
 }

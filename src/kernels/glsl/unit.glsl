@@ -67,9 +67,13 @@ const int PER_WORD = 2;
 #define Entries bf16vec2
 const int PER_WORD = 2;
 spirv_instruction(id = 124) Entries entries_of(uint word);  // OpBitcast
-uint upper_halves(uint low, uint high) { return pair_of(low, 1, high, 1); }
-// Rounds by hand, since a driver's conversion may truncate.
-#define word_of(low, high) upper_halves(floatBitsToUint(low) + 0x8000u, floatBitsToUint(high) + 0x8000u)
+uint upper_halves(float low, float high) { return pair_of(floatBitsToUint(low), 1, floatBitsToUint(high), 1); }
+// A driver's conversion may truncate. Adding about half a unit first is unbiased, and keeps NaN and infinity.
+uint nearly_rounded(float low, float high) { return upper_halves(low * 1.00276, high * 1.00276); }
+// To nearest, for values that are finite or that may be lost.
+uint word_of(float low, float high) {
+  return pair_of(floatBitsToUint(low) + 0x8000u, 1, floatBitsToUint(high) + 0x8000u, 1);
+}
 #endif
 
 #define MatrixA coopmat<Operand, gl_ScopeSubgroup, UNIT_M, UNIT_K, gl_MatrixUseA>
@@ -125,7 +129,7 @@ uint low_word(float first, float second, uint high) {
 FragmentA make_a(Word words[A_WORDS]) {
   FragmentA fragment;
   UNROLL for (int pair = 0; pair < A_WORDS / 2; ++pair) {
-    uint high = upper_halves(floatBitsToUint(words[2 * pair]), floatBitsToUint(words[2 * pair + 1]));
+    uint high = upper_halves(words[2 * pair], words[2 * pair + 1]);
     SET_WORD(fragment.high, pair, high)
     SET_WORD(fragment.low, pair, low_word(words[2 * pair], words[2 * pair + 1], high))
   }
@@ -135,7 +139,7 @@ FragmentA make_a(Word words[A_WORDS]) {
 FragmentB make_b(Word words[B_WORDS]) {
   FragmentB fragment;
   UNROLL for (int pair = 0; pair < B_WORDS / 2; ++pair) {
-    uint high = word_of(words[2 * pair], words[2 * pair + 1]);
+    uint high = nearly_rounded(words[2 * pair], words[2 * pair + 1]);
     SET_WORD(fragment.high, pair, high)
     SET_WORD(fragment.low, pair, low_word(words[2 * pair], words[2 * pair + 1], high))
   }

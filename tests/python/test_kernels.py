@@ -1,0 +1,76 @@
+"""The values of each way in which the compiler fuses or splits work, and the dispatches that it leaves."""
+
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from support import check
+
+randn = torch.randn
+
+
+def with_special_values():
+    left, right = randn(20, 70), randn(70, 24)
+    left[1, 3], left[2, 5], left[2, 6], left[4, 69] = math.inf, math.inf, -math.inf, math.nan
+    right[3, 2], right[9, 7], right[10, 8] = 0, -math.inf, math.nan
+    return torch.mm, left, right
+
+
+def normed_gate():
+    scale, gate, up = randn(96), randn(64, 96), randn(64, 96)
+
+    def layer(x):
+        x = x * 2
+        x = F.layer_norm(x, (96,), scale)
+        return F.silu(F.linear(x, gate)) * F.linear(x, up)
+
+    return lambda x: layer(F.linear(x, gate.T @ up / 80)), randn(2, 96)
+
+
+def siblings():
+    weights = [randn(width, 40) for width in (32, 16, 8)]
+    return lambda x: [F.linear(x, weight, weight[:, 0]).relu() for weight in weights], randn(19, 40)
+
+
+def joined_branches():
+    small, large, last = randn(8, 5, 1, 1), randn(12, 5, 3, 3), randn(6, 20, 3, 3)
+
+    def block(x):
+        parts = [F.conv2d(x, small).relu(), F.conv2d(x, large, padding=1).relu()]
+        return F.conv2d(torch.cat(parts, 1), last)
+
+    return block, randn(2, 5, 9, 7)
+
+
+def attention_in_pieces(query, key, value, mask):
+    key, value = (tensor.repeat_interleave(2, 1) for tensor in (key, value))
+    return (query @ key.mT / 5).masked_fill(mask, -math.inf).softmax(-1) @ value
+
+
+def masked(queries, keys):
+    mask = torch.rand(queries, keys) > 0.7
+    mask[1] = True
+    mask[:, keys // 2 :] = True
+    return randn(1, 4, queries, 24), randn(1, 2, keys, 24), randn(1, 2, keys, 20), mask
+
+
+# Each gives a function and its arguments, and is followed by the most levels that it may take.
+CASES = {
+    "special values in a product": (with_special_values, 2),
+    "norm before a gate": (normed_gate, 3),
+    "products side by side": (siblings, 2),
+    "concatenated results": (joined_branches, 3),
+    "attention in pieces": (lambda: (attention_in_pieces, *masked(21, 37)), 2),
+    "attention over a long cache": (lambda: (attention_in_pieces, *masked(3, 2100)), 3),
+    "long rows": (lambda: (lambda x: (x.softmax(1), x.argmax(1)), randn(2, 70001)), 6),
+    "long columns": (lambda: (lambda x: x.square().sum(0), randn(70001, 3)), 3),
+}
+
+
+@pytest.mark.parametrize("precision", [None, "fp16"])
+@pytest.mark.parametrize("name", CASES)
+def test_fused_and_split_work(name, precision, each_tier):
+    make, levels = CASES[name]
+    assert check(*make(), device=each_tier, precision=precision).stats.barriers < levels
