@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "ops/operators.h"
+
 namespace pumice::formats {
 namespace {
 
@@ -16,21 +18,9 @@ std::string name_of_missing_type(std::int64_t code) {
 }  // namespace
 
 DType dtype_from_scalar_type(std::int64_t code, ProgramBuilder& program) {
-  switch (code) {
-    case 0: return DType::UInt8;
-    case 1: return DType::Int8;
-    case 2: return DType::Int16;
-    case 3: return DType::Int32;
-    case 4: return DType::Int64;
-    case 5: return DType::Float16;
-    case 6: return DType::Float32;
-    case 7: return DType::Float64;
-    case 11: return DType::Bool;
-    case 15: return DType::BFloat16;
-    default:
-      program.report(fmt::format("tensors of {} are not supported", name_of_missing_type(code)));
-      return DType::UInt8;
-  }
+  const std::optional<DType> dtype = ops::dtype_from_code(code);
+  if (!dtype) program.report(fmt::format("tensors of {} are not supported", name_of_missing_type(code)));
+  return dtype.value_or(DType::UInt8);
 }
 
 }  // namespace pumice::formats

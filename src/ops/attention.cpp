@@ -3,6 +3,7 @@
 
 #include "ops/groups.h"
 #include "ops/math.h"
+#include "ops/quantised.h"
 #include "ops/table.h"
 
 namespace pumice::ops {
@@ -189,6 +190,24 @@ Value lower_cached_attention(Context& op) {
   return attend_to_cache(op, op.input(), op.tensor("key"), op.tensor("value"));
 }
 
+/// Each row of features has a scale and a zero point.
+Value lower_quantised_attention(Context& op) {
+  const int position_dim = op.flag("is_seq_at_dim_2") ? 2 : 1;
+  const auto real = [&](const std::string& name) {
+    const Tensor& integers = op.tensor(name);
+    require_rank(integers, 4, 4, name);
+    const Affine affine =
+        blockwise(op, integers.sizes, {1, 1, 1, integers.sizes[3]}, op.tensor(name.substr(0, 1) + "_scales"),
+                  op.value(name.substr(0, 1) + "_zero_points"));
+    return move_dim(op, dequantise(op, integers, affine, DType::Float32), position_dim, 1);
+  };
+  require(op.has("q_scales") && op.has("k_scales") && op.has("v_scales"),
+          "needs the scales of query, key and value");
+  const Tensor query = real("query");
+  const Tensor keys = real("key");
+  return move_dim(op, attend_to_cache(op, query, keys, real("value")), 1, position_dim);
+}
+
 Value lower_update_and_attend(Context& op) {
   const Tensor keys = update_cache(op, "key_cache", op.tensor("key"));
   const Tensor values = update_cache(op, "value_cache", op.tensor("value"));
@@ -281,6 +300,12 @@ constexpr Operator kAttention[] = {
      "Tensor query, Tensor key, Tensor value, int start_pos, Tensor? attn_mask=None, float? drpout_p=None, "
      "bool? is_causal=None, float? scale=None",
      lower_cached_attention},
+    {"llama::custom_quantized_sdpa",
+     "Tensor query, Tensor key, Tensor value, int start_pos, Tensor? attn_mask=None, float drpout_p=0.0, "
+     "bool is_causal=False, float? scale=None, Tensor? q_zero_points=None, Tensor? q_scales=None, "
+     "Tensor? k_zero_points=None, Tensor? k_scales=None, Tensor? v_zero_points=None, Tensor? v_scales=None, "
+     "bool is_seq_at_dim_2=False",
+     lower_quantised_attention},
     {"llama::sdpa_with_kv_cache ::sdpa_with_kv_cache",
      "Tensor query, Tensor key, Tensor value, Tensor key_cache, Tensor value_cache, int start_pos, Any "
      "seq_len, "

@@ -1,5 +1,5 @@
-// Layers that both the float operators and the quantised ones are made of. Each works in integers, or keeps
-// its weight packed, where its arguments were dequantised (ops/quantised.h).
+// Layers that several operators are made of. Convolution, linear and embedding work in integers, or keep
+// their weight packed, where their arguments were dequantised (ops/quantised.h).
 #pragma once
 
 #include "ops/window.h"
@@ -22,6 +22,11 @@ Tensor convolution(Context& op, const Tensor& x, const Tensor& weight, const std
 
 /// x times the transposed weight, plus the bias.
 Tensor linear(Context& op, const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias);
+
+/// `path` lists pairs of operands to multiply, as torch.einsum plans them. Without it they go from left to
+/// right.
+Tensor einsum(Context& op, std::string equation, const std::vector<Tensor>& tensors,
+              const std::vector<std::int64_t>& path = {});
 
 /// Rows of `table` for each of `ids`.
 Tensor embedding(Context& op, const Tensor& table, const Tensor& ids);

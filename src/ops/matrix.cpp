@@ -29,6 +29,13 @@ Tensor times_matrix(Context& op, const Tensor& x, const Tensor& matrix, int dept
   });
 }
 
+Tensor with_bias(Context& op, const Tensor& product, const std::optional<Tensor>& bias) {
+  if (!bias) return product;
+  require_broadcastable(op, bias->sizes, product.sizes, "the bias");
+  return op.map(product.sizes, product.dtype,
+                [&](const Coords& at) { return product(at) + element_of(op, *bias, at); });
+}
+
 Tensor matmul(Context& op, const Tensor& left, const Tensor& right) {
   require_rank(left, 1, ir::kMaxRank, "the first operand");
   require_rank(right, 1, ir::kMaxRank, "the second operand");
@@ -94,6 +101,16 @@ Value lower_integer_product(Context& op) {
       [&](const Coords&, const Coords& column, const Coords& k) { return right(join({k, column})); });
 }
 
+Value lower_einsum(Context& op) {
+  return einsum(op, std::string(op.text("equation")), op.tensors("tensors"), op.integers("path"));
+}
+
+Value lower_bilinear(Context& op) {
+  const Tensor product =
+      einsum(op, "...i,oij,...j->...o", {op.input(), op.tensor("weight"), op.tensor("input2")});
+  return with_bias(op, product, op.optional_tensor("bias"));
+}
+
 Value lower_outer(Context& op) {
   const Tensor& left = op.input();
   const Tensor& right = op.tensor("vec2");
@@ -113,6 +130,8 @@ constexpr Operator kMatrix[] = {
     {"baddbmm", "Tensor self, Tensor batch1, Tensor batch2, Scalar beta=1, Scalar alpha=1",
      lower_add_product},
     {"linear", "Tensor input, Tensor weight, Tensor? bias=None", lower_linear},
+    {"bilinear", "Tensor input1, Tensor input2, Tensor weight, Tensor? bias=None", lower_bilinear},
+    {"einsum", "str equation, Tensor[] tensors, int[]? path=None", lower_einsum},
     {"_int_mm", "Tensor self, Tensor mat2", lower_integer_product},
     {"outer", "Tensor self, Tensor vec2", lower_outer},
 };
@@ -121,11 +140,7 @@ constexpr Operator kMatrix[] = {
 
 Tensor linear(Context& op, const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias) {
   require_rank(weight, 1, 2, "the weight");
-  const Tensor product = times_matrix(op, x, weight, weight.rank() - 1);
-  if (!bias) return product;
-  require_broadcastable(op, bias->sizes, product.sizes, "the bias");
-  return op.map(product.sizes, product.dtype,
-                [&](const Coords& at) { return product(at) + element_of(op, *bias, at); });
+  return with_bias(op, times_matrix(op, x, weight, weight.rank() - 1), bias);
 }
 
 Operators matrix_operators() { return kMatrix; }

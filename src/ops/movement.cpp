@@ -33,9 +33,15 @@ Value lower_stack(Context& op) {
 }
 
 /// Where the element at `position`, which may lie outside, comes from.
-Index padded_source(std::string_view mode, const Index& position, const Index& size) {
+Index padded_source(std::string_view mode, const Index& position, const Index& size, const Index& before,
+                    const Index& behind) {
   if (mode == "replicate") return clamped(position, 0, size - 1);
-  if (mode == "circular") return (position + size) % size;
+  if (mode == "circular") {
+    // Negative padding crops first, and what is left wraps around.
+    const Index cropped = max(-before, 0);
+    const Index period = max(size - cropped + min(behind, 0), 1);
+    return min(cropped + (position - cropped + period) % period, size - 1);
+  }
   if (mode == "reflect") return min(max(position, -position), (size - 1) * 2 - position);
   return position;
 }
@@ -60,7 +66,8 @@ Tensor padded(Context& op, const Sizes& amounts, std::string_view mode, const Ex
     Coords source = at;
     for (int back = 0; back < count; ++back) {
       const int dim = x.rank() - 1 - back;
-      source[dim] = padded_source(mode, at[dim] - amounts[2 * back], x.sizes[dim]);
+      source[dim] = padded_source(mode, at[dim] - amounts[2 * back], x.sizes[dim], amounts[2 * back],
+                                  amounts[2 * back + 1]);
     }
     if (mode != "constant") return x(source);
     return branch(within(tail(source, count), tail(x.sizes, count)), x(source), cast(fill, x.dtype));

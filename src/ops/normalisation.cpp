@@ -169,6 +169,20 @@ Value lower_instance_norm(Context& op) {
                       [&](const Expr& value, const Coords& at) { return terms(value, {at[1]}); })[0];
 }
 
+Value lower_weight_norm(Context& op) {
+  const Tensor& direction = op.input();
+  require_floating(direction);
+  require_broadcastable(op, op.tensor("g").sizes, direction.sizes, "g");
+  std::vector<bool> dims = op.integer("dim") == -1 ? std::vector<bool>(direction.rank())
+                                                   : dim_set({op.integer("dim")}, direction.rank());
+  dims.flip();
+  return op.map(direction.sizes, direction.dtype, [&](const Coords& at) {
+    const Expr squares =
+        Group(op, direction, dims, at).fold(Reduction::Sum, [](const Expr& value) { return value * value; });
+    return direction(at) * (element_of(op, op.tensor("g"), at) * rsqrt(squares));
+  });
+}
+
 constexpr Operator kNormalisation[] = {
     {"_softmax _log_softmax", "Tensor self, int dim, bool half_to_float", lower_softmax},
     {"softmax.int log_softmax.int _safe_softmax", "Tensor self, int dim, ScalarType dtype=None",
@@ -180,6 +194,7 @@ constexpr Operator kNormalisation[] = {
     {"rms_norm _fused_rms_norm", "Tensor input, int[] normalized_shape, Tensor? weight=None, float? eps=None",
      lower_rms_norm},
     {"et_vk::rms_norm", "Tensor x, Tensor weight, float eps", lower_rms_norm},
+    {"_weight_norm", "Tensor v, Tensor g, int dim=0", lower_weight_norm},
     {"native_group_norm",
      "Tensor input, Tensor? weight, Tensor? bias, int N, int C, int HxW, int group, float eps",
      lower_group_norm},

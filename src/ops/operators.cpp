@@ -155,6 +155,7 @@ std::vector<Family> families() {
       {"Convolution", convolution_operators()},
       {"Pooling", pooling_operators()},
       {"Resampling", resampling_operators()},
+      {"Recurrent layers", recurrent_operators()},
       {"Attention, caches and rotary embeddings", attention_operators()},
       {"Quantisation", quantisation_operators()},
       {"Quantised layers", quantised_layer_operators()},

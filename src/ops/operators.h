@@ -30,6 +30,9 @@ struct Lowered {
   std::vector<std::pair<int, ir::Tensor>> mutations;
 };
 
+/// From the number of a c10::ScalarType, if Pumice has that type.
+std::optional<DType> dtype_from_code(std::int64_t code);
+
 bool is_supported(std::string_view name);
 
 /// Throws an Error that names the operator and the cause. Nodes added before that are unused and harmless.

@@ -153,6 +153,10 @@ Value lower_range_assertion(Context& op) {
   return {};
 }
 
+Value lower_is_contiguous(Context& op) {
+  return !op.has("memory_format") || op.holds(op.index("memory_format") == 0);
+}
+
 Value lower_nothing(Context&) { return {}; }
 
 constexpr std::string_view kOneNumber = "Scalar a";
@@ -161,6 +165,7 @@ constexpr std::string_view kTwoNumbers = "Scalar a, Scalar b";
 constexpr Operator kScalars[] = {
     {"sym_size.int ::sym_size.int size.int sym_stride.int", "Tensor self, int dim", lower_size},
     {"_local_scalar_dense", "Tensor self", lower_item},
+    {"sym_is_contiguous", "Tensor self, int? memory_format=None", lower_is_contiguous},
     {"sym_numel sym_storage_offset", "Tensor self", lower_size},
     {"_operator::add executorch_prim::add.Scalar ::add", kTwoNumbers, lower_arithmetic<std::plus<>>},
     {"_operator::sub executorch_prim::sub.Scalar ::sub", kTwoNumbers, lower_arithmetic<std::minus<>>},

@@ -260,6 +260,13 @@ Value lower_diagonal_scatter(Context& op) {
   return overwritten(op, op.tensor("src"), [&](const Coords& at) { return diagonal.source(at); });
 }
 
+Value lower_as_strided_scatter(Context& op) {
+  const Strided strided = read_strided(op);
+  require_sizes(op, op.tensor("src"), strided.sizes, "the source");
+  return overwritten(op, op.tensor("src"),
+                     [&](const Coords& at) { return ir::unflatten(strided.address(at), op.input().sizes); });
+}
+
 /// Only the first result has a meaning outside training. The others have PyTorch's sizes.
 Value lower_embedding_bag(Context& op) {
   const Tensor& ids = op.tensor("indices");
@@ -305,6 +312,8 @@ constexpr Operator kScatter[] = {
     {"select_scatter", "Tensor self, Tensor src, int dim, int index", lower_select_scatter},
     {"diagonal_scatter", "Tensor self, Tensor src, int offset=0, int dim1=0, int dim2=1",
      lower_diagonal_scatter},
+    {"as_strided_scatter", "Tensor self, Tensor src, int[] size, int[] stride, int? storage_offset=None",
+     lower_as_strided_scatter},
     {"_embedding_bag _embedding_bag_forward_only embedding_bag embedding_bag.padding_idx",
      "Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, bool "
      "sparse=False, "

@@ -44,12 +44,8 @@ Parameter parse_parameter(std::string_view text) {
   return parameter;
 }
 
-DType dtype_from_code(std::int64_t code) {
-  constexpr std::array kByCode = {DType::UInt8, DType::Int8,    DType::Int16,   DType::Int32,
-                                  DType::Int64, DType::Float16, DType::Float32, DType::Float64};
-  if (code >= 0 && code < std::ssize(kByCode)) return kByCode[code];
-  if (code == 11) return DType::Bool;
-  if (code == 15) return DType::BFloat16;
+DType supported_dtype(std::int64_t code) {
+  if (const std::optional<DType> dtype = dtype_from_code(code)) return *dtype;
   fail(ErrorKind::Unsupported, "scalar type {} is not supported{}", code,
        code >= 8 && code <= 10 ? " (complex numbers)" : "");
 }
@@ -85,7 +81,7 @@ std::optional<Value> coerce_item(ir::Builder& builder, Type type, const Value& v
     case Type::Bool: return index != nullptr ? Value(builder.holds(*index != 0)) : keep_if(is_bool);
     case Type::String: return keep_if(std::holds_alternative<std::string>(value));
     case Type::ScalarType:
-      if (index != nullptr) return dtype_from_code(builder.symbols().specialise(*index));
+      if (index != nullptr) return supported_dtype(builder.symbols().specialise(*index));
       return keep_if(std::holds_alternative<DType>(value));
     default: return value;
   }
@@ -112,6 +108,14 @@ Value coerce(ir::Builder& builder, const Parameter& parameter, const Value& valu
 }
 
 }  // namespace
+
+std::optional<DType> dtype_from_code(std::int64_t code) {
+  constexpr std::array kByCode = {DType::UInt8, DType::Int8,    DType::Int16,   DType::Int32,
+                                  DType::Int64, DType::Float16, DType::Float32, DType::Float64};
+  if (code >= 0 && code < std::ssize(kByCode)) return kByCode[code];
+  if (code == 11) return DType::Bool;
+  return code == 15 ? std::optional(DType::BFloat16) : std::nullopt;
+}
 
 Schema parse_schema(std::string_view text) {
   Schema schema;

@@ -1,6 +1,7 @@
 #include "ops/slices.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace pumice::ops {
 namespace {
@@ -57,6 +58,27 @@ Diagonal read_diagonal(Context& op) {
   const auto [first, second] = std::minmax(diagonal.row_dim, diagonal.column_dim);
   diagonal.sizes = join({removed(removed(x.sizes, second), first), {max(length, 0)}});
   return diagonal;
+}
+
+Index Strided::address(const Coords& at) const {
+  return std::inner_product(at.begin(), at.end(), strides.begin(), offset);
+}
+
+Strided read_strided(Context& op) {
+  const Strided strided{op.indices("size"), op.indices("stride"),
+                        op.has("storage_offset") ? op.index("storage_offset") : 0};
+  require(strided.sizes.size() == strided.strides.size(), "has {} sizes but {} strides", strided.sizes.size(),
+          strided.strides.size());
+  if (is_empty(op, strided.sizes)) return strided;
+  Coords last;
+  for (const Index& size : strided.sizes) last.push_back(size - 1);
+  const Index count = ir::product(op.input().sizes);
+  const bool forward = std::ranges::all_of(join({strided.strides, {strided.offset}}),
+                                           [&](const Index& n) { return op.holds(n >= 0); });
+  require(forward && op.holds(strided.address(last) < count),
+          "sizes {} with strides {} reach outside the input's {} elements", op.describe(strided.sizes),
+          op.describe(strided.strides), op.hint(count));
+  return strided;
 }
 
 }  // namespace pumice::ops

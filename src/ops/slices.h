@@ -33,4 +33,16 @@ struct Diagonal {
 /// From the arguments offset, dim1 and dim2.
 Diagonal read_diagonal(Context& op);
 
+/// The strides count elements of the input in row-major order.
+struct Strided {
+  Sizes sizes;
+  Sizes strides;
+  Index offset;
+
+  Index address(const Coords& at) const;
+};
+
+/// From the arguments size, stride and storage_offset.
+Strided read_strided(Context& op);
+
 }  // namespace pumice::ops

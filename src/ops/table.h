@@ -30,6 +30,7 @@ Operators matrix_operators();
 Operators convolution_operators();
 Operators pooling_operators();
 Operators resampling_operators();
+Operators recurrent_operators();
 Operators attention_operators();
 Operators quantisation_operators();
 Operators quantised_layer_operators();

@@ -223,6 +223,11 @@ Tensor expanded(Context& op, const Tensor& tensor, const Sizes& sizes) {
   return op.map(sizes, tensor.dtype, [&](const Coords& at) { return element_of(op, tensor, at); });
 }
 
+Tensor selected(Context& op, const Tensor& x, int dim, const Index& position) {
+  return op.map(removed(x.sizes, dim), x.dtype,
+                [&](const Coords& at) { return x(inserted(at, dim, position)); });
+}
+
 Tensor narrow(Context& op, const Tensor& tensor, int dim, const Index& start, const Index& length) {
   if (start.is(0) && identical(length, tensor.sizes[dim])) return tensor;
   return op.map(replaced(tensor.sizes, dim, length), tensor.dtype,

@@ -77,6 +77,7 @@ Tensor flattened(Context& op, const Tensor& tensor);
 Tensor at_least_1d(Context& op, const Tensor& tensor);
 Tensor unsqueezed(Context& op, const Tensor& tensor, int dim);
 Tensor expanded(Context& op, const Tensor& tensor, const Sizes& sizes);
+Tensor selected(Context& op, const Tensor& x, int dim, const Index& position);
 Tensor narrow(Context& op, const Tensor& tensor, int dim, const Index& start, const Index& length);
 Tensor move_dim(Context& op, const Tensor& tensor, int from, int to);
 /// An optional argument with one element for each of `count` channels, as a vector.

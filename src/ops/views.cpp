@@ -150,6 +150,27 @@ Value lower_broadcast_tensors(Context& op) {
   return results;
 }
 
+Value lower_meshgrid(Context& op) {
+  const std::string_view indexing = op.has("indexing") ? op.text("indexing") : "ij";
+  require(indexing == "ij" || indexing == "xy", "indexing '{}' is unknown", indexing);
+  std::vector<Tensor> axes = op.tensors("tensors");
+  const bool swapped = indexing == "xy" && axes.size() > 1;
+  if (swapped) std::swap(axes[0], axes[1]);
+  Sizes sizes;
+  for (Tensor& axis : axes) {
+    require_rank(axis, 0, 1, "each tensor");
+    axis = at_least_1d(op, axis);
+    sizes.push_back(axis.sizes[0]);
+  }
+  Values grids;
+  for (std::size_t dim = 0; dim < axes.size(); ++dim) {
+    grids.emplace_back(
+        op.map(sizes, axes[dim].dtype, [&](const Coords& at) { return axes[dim]({at[dim]}); }));
+  }
+  if (swapped) std::swap(grids[0], grids[1]);
+  return grids;
+}
+
 Value lower_slice(Context& op) {
   const Slice slice = read_slice(op);
   if (slice.step == 1) return narrow(op, op.input(), slice.dim, slice.start, slice.length);
@@ -167,11 +188,6 @@ Value lower_narrow(Context& op) {
           "{} elements from {} do not fit in a dimension of size {}", op.hint(length), op.hint(start),
           op.hint(x.sizes[dim]));
   return narrow(op, x, dim, start, length);
-}
-
-Tensor selected(Context& op, const Tensor& x, int dim, const Index& position) {
-  return op.map(removed(x.sizes, dim), x.dtype,
-                [&](const Coords& at) { return x(inserted(at, dim, position)); });
 }
 
 Value lower_select(Context& op) {
@@ -258,24 +274,10 @@ Value lower_unfold(Context& op) {
   });
 }
 
-/// The strides count elements of the input in row-major order.
 Value lower_as_strided(Context& op) {
+  const Strided strided = read_strided(op);
   const Tensor flat = flattened(op, op.input());
-  const Sizes sizes = op.indices("size");
-  const Sizes strides = op.indices("stride");
-  const Index offset = op.has("storage_offset") ? op.index("storage_offset") : 0;
-  require(sizes.size() == strides.size(), "has {} sizes but {} strides", sizes.size(), strides.size());
-  const auto address = [&](const Coords& at) {
-    return std::inner_product(at.begin(), at.end(), strides.begin(), offset);
-  };
-  Coords last;
-  for (const Index& size : sizes) last.push_back(size - 1);
-  const bool forward =
-      std::ranges::all_of(join({strides, {offset}}), [&](const Index& n) { return op.holds(n >= 0); });
-  require(is_empty(op, sizes) || (forward && op.holds(address(last) < flat.sizes[0])),
-          "sizes {} with strides {} reach outside the input's {} elements", op.describe(sizes),
-          op.describe(strides), op.hint(flat.sizes[0]));
-  return op.map(sizes, flat.dtype, [&](const Coords& at) { return flat({address(at)}); });
+  return op.map(strided.sizes, flat.dtype, [&](const Coords& at) { return flat({strided.address(at)}); });
 }
 
 Value lower_resize(Context& op) {
@@ -312,6 +314,7 @@ constexpr Operator kViews[] = {
     {"expand broadcast_to", "Tensor self, int[] size, bool implicit=False", lower_expand},
     {"expand_as", "Tensor self, Tensor other", lower_expand},
     {"broadcast_tensors", "Tensor[] tensors", lower_broadcast_tensors},
+    {"meshgrid meshgrid.indexing", "Tensor[] tensors, str? indexing=None", lower_meshgrid},
     {"slice.Tensor", "Tensor self, int dim=0, int? start=None, int? end=None, int step=1", lower_slice},
     {"narrow", "Tensor self, int dim, int start, int length", lower_narrow},
     {"select.int", "Tensor self, int dim, int index", lower_select},

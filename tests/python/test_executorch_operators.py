@@ -248,3 +248,31 @@ def test_float_operators_of_the_delegate(each_tier):
         torch.randn(10, 8),
         device=each_tier,
     )
+
+
+def test_the_cache_operators_of_language_models(each_tier):
+    import executorch.extension.llm.custom_ops.custom_ops  # noqa: F401
+
+    llama = torch.ops.llama
+
+    def apply(q, k, v, keys, values, mask, small_q, small_cache, scale, zero):
+        results = [llama.sdpa_with_kv_cache(q, k, v, keys, values, 4, 3, None, 0.0, True)]
+        llama.update_cache(v, keys, 6)
+        results.append(llama.custom_sdpa(q, keys, values, 0, mask, 0.0, False, 0.3))
+        parameters = (zero[:, :3].contiguous(), scale[:, :3].contiguous(), zero, scale, zero, scale)
+        results.append(
+            llama.custom_quantized_sdpa(
+                small_q, small_cache, small_cache, 2, None, 0.0, True, None, *parameters
+            )
+        )
+        return results, keys + values
+
+    steps = [torch.randn(1, 3, heads, 8) for heads in (6, 2, 2)]
+    caches = [torch.randn(1, 9, 2, 8) for _ in range(2)]
+    quantised_inputs = (
+        integers(1, 3, 2, 8),
+        integers(1, 9, 2, 8),
+        scales(1, 9, 2, 1) * 9,
+        integers(1, 9, 2, 1, bits=4),
+    )
+    check(apply, *steps, *caches, torch.randn(3, 9), *quantised_inputs, device=each_tier)

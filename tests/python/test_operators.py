@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch.utils import _pytree as pytree
 
 import pumice
-from support import assert_matches
+from support import assert_matches, check
 
 INF, NAN = math.inf, math.nan
 SPECIAL = [
@@ -94,12 +94,14 @@ FAMILIES = {
         lambda deep: deep.transpose(0, 7).squeeze() + 1,
         lambda scalar: scalar.flatten().repeat(2, 3),
         lambda x: x[:, 3:1],
+        lambda x: torch.meshgrid(x[0, 0], x[0, :, 0], indexing="xy"),
     ],
     "movement": [
         lambda x, ints: torch.cat([x, ints[:, :2], x[:, :0]], 1),
         lambda x: torch.stack(x.unbind(2)),
         lambda x: F.pad(x, (2, -1, 0, 3), value=4),
         lambda image: [F.pad(image, (3, 1, 2, 0), mode) for mode in ("reflect", "replicate", "circular")],
+        lambda image: F.pad(image, (-1, 2, 3, -2), "circular"),
         lambda x: x.flip(0, 2).roll((1, -9), (1, 2)),
         lambda x: x.repeat_interleave(2, 1).tril(-1),
         lambda image: F.pixel_shuffle(F.pixel_unshuffle(image[..., :8, :10], 2).flip(1), 2),
@@ -150,6 +152,7 @@ FAMILIES = {
         lambda image, channels: F.batch_norm(image, -channels, channels, channels, channels),
         lambda image, channels: F.batch_norm(image, None, None, channels, training=True),
         lambda signal: F.instance_norm(signal),
+        lambda x: torch._weight_norm(x, x[:1, :, :1], 1),
     ],
     "products": [
         lambda x, matrix: F.linear(x, matrix, matrix[:, 0]),
@@ -157,6 +160,8 @@ FAMILIES = {
         lambda x: x[:, None] @ x.mT,
         lambda matrix: matrix @ matrix[0],
         lambda ints: ints @ ints.mT,
+        lambda x, matrix: torch.einsum("...ij,kj,bi...->k...b", x, matrix, x[:2, :, :1]),
+        lambda x: torch.einsum("iij", x[:, :3]),
         lambda query, memory: F.scaled_dot_product_attention(
             query, memory, -memory, is_causal=True, enable_gqa=True
         ),
@@ -331,3 +336,16 @@ def test_operators_follow_a_size_that_varies():
     for length in (20, 7, 33, 600):
         x = torch.randn(2, 3, length)
         assert_matches(model(x), apply(x))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("layer", "options"),
+    [
+        (torch.nn.LSTM, {"bidirectional": True, "proj_size": 3, "batch_first": True}),
+        (torch.nn.GRU, {"num_layers": 2}),
+        (torch.nn.RNN, {"nonlinearity": "relu", "bias": False}),
+    ],
+)
+def test_a_recurrent_layer_matches_pytorch(layer, options):
+    check(layer(6, 5, **options).eval(), torch.randn(3, 4, 6))
