@@ -38,10 +38,12 @@ Value lower_to(Context& op) {
   return converted;
 }
 
-std::optional<Index> whole_number(const Value& number) {
+/// For an int64 range PyTorch truncates the bounds first.
+std::optional<Index> whole_number(const Value& number, DType dtype) {
   if (const auto* index = std::get_if<Index>(&number)) return *index;
   const auto* real = std::get_if<double>(&number);
-  if (real == nullptr || *real != std::trunc(*real) || std::abs(*real) > 0x1p53) return std::nullopt;
+  if (real == nullptr || !(std::abs(*real) <= 0x1p53)) return std::nullopt;
+  if (*real != std::trunc(*real) && dtype != DType::Int64) return std::nullopt;
   return static_cast<std::int64_t>(*real);
 }
 
@@ -51,10 +53,11 @@ Value lower_arange(Context& op) {
   const DType dtype = op.dtype("dtype", result_type(bounds));
   const double step = op.has("step") ? op.real("step") : 1;
   require(step != 0, "the step must not be zero");
-  const std::optional<Index> first = whole_number(bounds[0]);
-  const std::optional<Index> end = whole_number(bounds[1]);
-  if (const std::optional<Index> given = whole_number(bounds[2]); first && end && given) {
+  const std::optional<Index> first = whole_number(bounds[0], dtype);
+  const std::optional<Index> end = whole_number(bounds[1], dtype);
+  if (const std::optional<Index> given = whole_number(bounds[2], dtype); first && end && given) {
     const Index stride = op.specialise(*given);
+    require(!stride.is(0), "the step must not be zero");
     const Index span = step > 0 ? *end - *first : *first - *end;
     require(op.holds(span >= 0), "the step leads away from the end");
     return op.map({ceil_div(span, step > 0 ? stride : -stride)}, dtype, [&](const Coords& at) {
@@ -73,15 +76,17 @@ Value lower_arange(Context& op) {
 Value lower_linspace(Context& op) {
   const DType dtype = op.dtype("dtype", DType::Float32);
   const Index steps = op.index("steps");
-  const DType real = to_floating(dtype);
-  const auto end_point = [&](std::string_view name) {
-    return computed_as(computed_as(element_of(op, op.value(name)), dtype), real);
-  };
-  // Each half is measured from its own end, so that both ends are exact.
+  const Expr start = computed_as(element_of(op, op.value("start")), dtype);
+  const Expr end = computed_as(element_of(op, op.value("end")), dtype);
   return op.map({steps}, dtype, [&](const Coords& at) {
-    const Expr step = divide(end_point("end") - end_point("start"), Expr(max(steps - 1, 1)));
-    return select(at[0] < max(steps / 2, 1), end_point("start") + step * Expr(at[0]),
-                  end_point("end") - step * Expr(steps - 1 - at[0]));
+    const Expr gaps(max(steps - 1, 1));
+    if (!is_floating(dtype))
+      return trunc_divide(cast(start, DType::Int64) * gaps + cast(end - start, DType::Int64) * Expr(at[0]),
+                          gaps);
+    // Each half is measured from its own end, so that both ends are exact.
+    const Expr step = divide(end - start, gaps);
+    return select(at[0] < max(steps / 2, 1), start + step * Expr(at[0]),
+                  end - step * Expr(steps - 1 - at[0]));
   });
 }
 

@@ -88,17 +88,25 @@ Value lower_linear(Context& op) {
   return linear(op, op.input(), op.tensor("weight"), op.optional_tensor("bias"));
 }
 
+/// A uint8 operand is shifted into the range of int8, and the shift is made up for afterwards.
 Value lower_integer_product(Context& op) {
   const Tensor& left = op.input();
   const Tensor& right = op.tensor("mat2");
-  require(left.dtype == DType::Int8 && right.dtype == DType::Int8, "needs int8 operands");
+  require((left.dtype == DType::Int8 || left.dtype == DType::UInt8) && right.dtype == DType::Int8,
+          "needs an int8 or uint8 operand and an int8 one");
   require_rank(left, 2, 2, "the first operand");
   require_rank(right, 2, 2, "the second operand");
   require_equal(op, left.sizes[1], right.sizes[0], "the last size of the first operand");
-  return op.builder().product(
+  const int shift = left.dtype == DType::UInt8 ? 128 : 0;
+  const Tensor sums = op.builder().product(
       {{}, {left.sizes[0]}, {right.sizes[1]}, {right.sizes[0]}}, DType::Int32, DType::Int8,
-      [&](const Coords&, const Coords& row, const Coords& k) { return left(join({row, k})); },
+      [&](const Coords&, const Coords& row, const Coords& k) { return left(join({row, k})) - shift; },
       [&](const Coords&, const Coords& column, const Coords& k) { return right(join({k, column})); });
+  if (shift == 0) return sums;
+  const Tensor totals = reduce_groups(op, right, {true, false}, false, DType::Int32,
+                                      [](const Group& column) { return column.fold(Reduction::Sum); });
+  return op.map(sums.sizes, DType::Int32,
+                [&](const Coords& at) { return sums(at) + totals({at[1]}) * shift; });
 }
 
 Value lower_einsum(Context& op) {

@@ -279,11 +279,14 @@ Value lower_embedding_bag(Context& op) {
   const Tensor rows = embedding(op, op.input(), ids);
   const std::optional<Tensor> weights = channel_vector(op, "per_sample_weights", ids.sizes[0]);
   const Index bags = offsets.sizes[0] - (op.flag("include_last_offset") ? 1 : 0);
+  // Only the public operator counts a negative padding_idx from the end.
+  Index padding = op.has("padding_idx") ? saturated(op.index("padding_idx")) : -1;
+  if (op.has("padding_idx") && op.name() == "embedding_bag" && op.holds(padding < 0))
+    padding = padding + op.input().sizes[0];
   // Padding entries go to one more bag, which is dropped.
   const Tensor bag_of = op.map({ids.sizes[0], 1}, DType::Int64, [&](const Coords& at) {
     const Expr bag = count_passing(op, bags, [&](const Index& i) { return offsets({i}) <= Expr(at[0]); }) - 1;
-    return select((bag < 0) | (op.has("padding_idx") ? ids({at[0]}) == Expr(op.index("padding_idx")) : false),
-                  Expr(bags), bag);
+    return select((bag < 0) | (ids({at[0]}) == Expr(padding)), Expr(bags), bag);
   });
   const auto term = [&](const Coords& at) { return weights ? rows(at) * (*weights)({at[0]}) : rows(at); };
   const Tensor reduced = reduce_along(op, filled(op, {bags + 1, rows.sizes[1]}, rows.dtype, 0), 0, bag_of,
