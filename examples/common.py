@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from transformers import StaticCache, StaticLayer
-from transformers.configuration_utils import get_head_shapes
+from transformers.integrations.executorch import get_head_shapes
 
 
 def argument_parser(description: str | None, default_model: str) -> argparse.ArgumentParser:

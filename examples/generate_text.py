@@ -21,7 +21,9 @@ class NextToken(torch.nn.Module):
         self.cache = CacheBuffers(language_model.config, context)
 
     def forward(self, tokens: torch.Tensor, position: torch.Tensor) -> torch.Tensor:
-        output = self.language_model(tokens, cache=self.cache.at(position), use_cache=True, logits_to_keep=1)
+        output = self.language_model(
+            tokens, past_key_values=self.cache.at(position), use_cache=True, logits_to_keep=1
+        )
         return output.logits[0, -1]
 
 

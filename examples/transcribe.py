@@ -41,7 +41,7 @@ class Decoder(torch.nn.Module):
                 for project in (attention.k_proj, attention.v_proj)
             )
             caches.cross_attention_cache.update(keys, values, index)
-        hidden = self.decoder(tokens, encoder_hidden_states=audio, cache=caches, use_cache=True)
+        hidden = self.decoder(tokens, encoder_hidden_states=audio, past_key_values=caches, use_cache=True)
         return self.output(hidden.last_hidden_state[0, -1])
 
 
