@@ -19,10 +19,8 @@ from bench.measure import Result, Settings
 type Job = tuple[str, str]  # A row and a contender.
 
 PROCESSES = multiprocessing.get_context("forkserver")
-# Imported once, not by every worker. None of them starts a driver.
-PROCESSES.set_forkserver_preload(
-    [__name__, "torchvision", "torch.export", "torch._dynamo", "transformers.modeling_utils"]
-)
+# No more than this: other libraries look for CUDA as they load, after which a forked process cannot use it.
+PROCESSES.set_forkserver_preload(["torch"])
 
 
 def _work(job: Job, folder: str, threads: int, settings: Settings, connection: Connection) -> None:
