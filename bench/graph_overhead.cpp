@@ -1,10 +1,11 @@
 // What a run costs when there is nearly nothing to compute, from host input to host output.
 
-#include <fmt/base.h>
+#include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <chrono>
+#include <cstring>
 
 #include "pumice/compute_graph.h"
 
@@ -62,6 +63,17 @@ int main(int argc, char** argv) try {
       graph.resize_input(0, {length_at(turn)});
       graph.propagate_resize();
     });
+  }
+
+  for (const std::int64_t images : {1, 4, 16}) {
+    pumice::ComputeGraph graph({.device = device});
+    const auto x = graph.add_input_tensor({images, 3, 224, 224}, pumice::DType::Float32);
+    const std::vector<float> input(static_cast<std::size_t>(graph.numel_of(x)), 1);
+    const std::size_t bytes = input.size() * sizeof(float);
+    report(fmt::format("copy in {} kB", bytes / 1000), seconds / 5,
+           [&](std::int64_t) { graph.copy_into_staging(x, input); });
+    report("  with memcpy", seconds / 5,
+           [&](std::int64_t) { std::memcpy(graph.staging_memory(x).data(), input.data(), bytes); });
   }
 } catch (const pumice::Error& error) {
   fmt::println(stderr, "{}", error.what());

@@ -105,8 +105,7 @@ void ComputeGraph::copy_into_staging(ValueRef staging, std::span<const std::byte
     require(state_->program.find<runtime::Staging>(found)->use != runtime::Staging::Use::Output,
             "the staging buffer belongs to an output");
     runtime::check_data_length(*state_, found, data.size());
-    // Not ranges::copy, which GCC 12 compiles to a loop over bytes.
-    std::copy(data.begin(), data.end(), state_->staging_memory(found).begin());
+    state_->copies.copy(data, state_->staging_memory(found).data());
   });
 }
 
@@ -117,7 +116,7 @@ void ComputeGraph::copy_from_staging(ValueRef staging, std::span<std::byte> data
             "the staging buffer belongs to an input");
     const std::span<const std::byte> memory = state_->staging_memory(found);
     runtime::check_data_length(*state_, found, data.size());
-    std::copy(memory.begin(), memory.end(), data.begin());
+    state_->copies.copy(memory, data.data());
   });
 }
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/fail.h"
+#include "runtime/copy_pool.h"
 #include "runtime/lowering.h"
 #include "runtime/node_functions.h"
 #include "runtime/runner.h"
@@ -83,6 +84,7 @@ class GraphState final : public Environment {
   GraphOptions options;
   Program program;
   NodeFunctions functions{program};
+  CopyPool copies;
   /// The custom operators being expanded, outermost first.
   std::vector<std::string_view> expanding;
   ComputeGraph* owner;

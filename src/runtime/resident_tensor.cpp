@@ -102,9 +102,9 @@ void ResidentTensor::read(std::span<std::byte> data) const {
   require(!layout_, "DeviceTensor: an image is read by the application or by a graph");
   check_length(data.size(), sizes_, dtype_);
   if (pending_ || data.empty()) {
-    std::ranges::fill(data, std::byte{0});
+    std::fill(data.begin(), data.end(), std::byte{0});
     if (pending_)
-      std::ranges::copy(pending_->bytes.first(std::min(pending_->bytes.size(), data.size())), data.begin());
+      std::copy_n(pending_->bytes.begin(), std::min(pending_->bytes.size(), data.size()), data.begin());
     return;
   }
   const gpu::Buffer staging(*device_, std::min(nbytes(), kReadbackBatchBytes), gpu::Memory::Readback);

@@ -3,6 +3,7 @@
 #include <array>
 #include <functional>
 
+#include "runtime/copy_pool.h"
 #include "runtime/tensor_memory.h"
 
 namespace pumice::runtime {
@@ -44,6 +45,7 @@ class Uploader {
   Allocator& allocator_;
   Sizes sizes_;
   std::int64_t remaining_bytes_;
+  CopyPool copies_;
   std::array<Lane, 2> lanes_;
   bool recording_ = false;
   std::int64_t used_bytes_ = 0;

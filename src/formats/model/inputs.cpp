@@ -110,6 +110,15 @@ void check_rule(const Method& method, std::span<const Input> inputs, std::size_t
   }
 }
 
+bool is_row_major(const TensorView& tensor) {
+  if (tensor.strides.size() != tensor.sizes.size()) return tensor.strides.empty();
+  std::int64_t stride = 1;
+  for (std::size_t dim = tensor.sizes.size(); dim-- > 0; stride *= tensor.sizes[dim]) {
+    if (tensor.sizes[dim] != 1 && tensor.strides[dim] != stride) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 std::string name_of_input(const Method& method, std::size_t position) {
@@ -138,8 +147,8 @@ void check_inputs(const Method& method, std::span<const Input> inputs, const std
   }
 }
 
-void copy_input(const Method& method, std::size_t position, const TensorView& tensor,
-                std::byte* destination) {
+void copy_input(const Method& method, std::size_t position, const TensorView& tensor, ComputeGraph& graph,
+                ValueRef staging) {
   const MethodInput& input = method.inputs[position];
   TensorView source = tensor;
   std::array<std::int64_t, kMaxRank> sizes;
@@ -154,7 +163,12 @@ void copy_input(const Method& method, std::size_t position, const TensorView& te
     source.sizes = std::span(sizes).first(dense.size());
     source.strides = std::span(strides).first(dense.size());
   }
-  if (const auto misfit = copy_elements(source, input.info.dtype, destination)) {
+  const std::span<std::byte> destination = graph.staging_memory(staging);
+  if (source.dtype == input.info.dtype && source.data != nullptr && is_row_major(source)) {
+    // The graph shares a large copy among threads.
+    graph.copy_into_staging(staging,
+                            std::span(static_cast<const std::byte*>(source.data), destination.size()));
+  } else if (const auto misfit = copy_elements(source, input.info.dtype, destination.data())) {
     refuse_input(method, position, tensor, fmt::format(": the element {} does not fit", *misfit));
   }
 }

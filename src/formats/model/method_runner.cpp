@@ -126,8 +126,8 @@ void MethodRunner::feed(Piece& piece, std::span<const Input> inputs) {
     piece.graph.resize_input(index, std::get<TensorView>(inputs[piece.inputs[index].position]).sizes);
   }
   for (const Piece::StagedInput& input : piece.inputs) {
-    copy_input(method_, input.position, std::get<TensorView>(inputs[input.position]),
-               piece.graph.staging_memory(input.staging).data());
+    copy_input(method_, input.position, std::get<TensorView>(inputs[input.position]), piece.graph,
+               input.staging);
   }
   for (const auto& [slot, symint] : piece.symints) {
     const Number& number = frame_.numbers[slot];

@@ -93,6 +93,14 @@ TEST(Memory, ASteadyRunAllocatesAndRecordsNothing) {
   EXPECT_EQ(after.waits - before.waits, 3);
 }
 
+TEST(Memory, LargeInputsAndOutputsAreCopiedWhole) {
+  constexpr std::int64_t kElements = (1 << 20) + 3;
+  ComputeGraph graph = make_graph();
+  graph.set_output_tensor(graph.add_input_tensor({kElements}, kFloat));
+  for (const float first : {0.0F, 7.0F})
+    EXPECT_TRUE(run(graph, counting(kElements, first)) == counting(kElements, first));
+}
+
 TEST(Prepack, StagingStaysWithinTwoBatches) {
   constexpr std::int64_t kBytes = kFeatures * kFeatures * 4;
   ConstantData weight = shared_floats(kFeatures * kFeatures, 2);

@@ -1,0 +1,76 @@
+#include "runtime/copy_pool.h"
+
+#include <algorithm>
+#include <cstring>
+#include <system_error>
+#include <utility>
+
+namespace pumice::runtime {
+namespace {
+
+/// Below this, the copy is over before a sleeping thread has woken.
+constexpr std::size_t kLeastSharedBytes = 2 << 20;
+constexpr std::size_t kCopyChunkBytes = 256 << 10;
+/// More would only wait for memory.
+constexpr unsigned kMostCopyHelpers = 7;
+
+}  // namespace
+
+CopyPool::~CopyPool() {
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_all();
+  for (std::thread& helper : helpers_) helper.join();
+}
+
+void CopyPool::start_helpers() {
+  const std::size_t count = std::min(std::thread::hardware_concurrency() / 2, kMostCopyHelpers);
+  try {
+    while (helpers_.size() < count) {
+      helpers_.emplace_back([this] {
+        std::unique_lock lock(mutex_);
+        while (!stopping_) {
+          from_.empty() ? wake_.wait(lock) : copy_chunks(lock);
+        }
+      });
+    }
+  } catch (const std::system_error&) {
+    // Fewer threads only make it slower.
+    return;
+  }
+}
+
+void CopyPool::copy_chunks(std::unique_lock<std::mutex>& lock) {
+  while (!from_.empty()) {
+    const std::span<const std::byte> chunk = from_.first(std::min(from_.size(), kCopyChunkBytes));
+    from_ = from_.subspan(chunk.size());
+    std::byte* const to = std::exchange(to_, to_ + chunk.size());
+    lock.unlock();
+    std::memcpy(to, chunk.data(), chunk.size());
+    unfinished_bytes_ -= chunk.size();
+    lock.lock();
+  }
+}
+
+void CopyPool::copy(std::span<const std::byte> from, std::byte* to) {
+  if (from.size() < kLeastSharedBytes) {
+    std::copy(from.begin(), from.end(), to);
+    return;
+  }
+  if (!std::exchange(started_, true)) start_helpers();
+  std::unique_lock lock(mutex_);
+  from_ = from;
+  to_ = to;
+  unfinished_bytes_ = from.size();
+  lock.unlock();
+  wake_.notify_all();
+  lock.lock();
+  copy_chunks(lock);
+  lock.unlock();
+  // At most one chunk's time, which is less than it takes to sleep and wake.
+  while (unfinished_bytes_ != 0) std::this_thread::yield();
+}
+
+}  // namespace pumice::runtime
