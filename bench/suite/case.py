@@ -46,11 +46,19 @@ def make_case(
         norm.bias.uniform_(0.4, 0.8)
     hooks = [norm.register_forward_pre_hook(_fit_statistics) for norm in norms]
     if norms:
-        module(*(tensor[:2] for tensor in inputs))
+        module(random_images(2, *inputs[0].shape[2:]))
     for hook in hooks:
         hook.remove()
     return Case(module, inputs)
 
 
 def _fit_statistics(norm: Any, arguments: tuple[torch.Tensor]) -> None:
-    norm.running_var.fill_(arguments[0].square().mean())
+    channels = arguments[0].transpose(0, 1).flatten(1)
+    norm.running_mean.copy_(channels.mean(1))
+    norm.running_var.copy_(channels.var(1) + 0.01 * channels.square().mean())
+
+
+def random_images(batch: int, *size: int) -> torch.Tensor:
+    """Noise over broad patches of colour. Pure noise would pool to the same features for every image."""
+    patches = torch.randn(batch, 3, *[3] * len(size))
+    return 0.7 * (torch.nn.functional.interpolate(patches, size) + torch.randn(batch, 3, *size))

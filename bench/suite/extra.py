@@ -7,7 +7,7 @@ from itertools import pairwise
 import torch
 from torch import nn
 
-from bench.suite.case import Case, make_case
+from bench.suite.case import Case, make_case, random_images
 from bench.suite.models import classifier
 
 
@@ -17,7 +17,7 @@ def detector(name: str, batch: int, size: tuple[int, int]) -> Case:
 
     return make_case(
         torchvision.models.get_model(name, weights_backbone=None),
-        torch.randn(batch, 3, *size),
+        random_images(batch, *size),
         function=lambda model, images: model.head(list(model.backbone(images).values())),
     )
 
@@ -26,7 +26,7 @@ def segmenter(name: str, batch: int, size: tuple[int, int]) -> Case:
     import torchvision
 
     return make_case(
-        torchvision.models.get_model(name, weights_backbone=None, num_classes=3), torch.randn(batch, 3, *size)
+        torchvision.models.get_model(name, weights_backbone=None, num_classes=3), random_images(batch, *size)
     )
 
 
@@ -86,7 +86,7 @@ EXTRA_MODELS: dict[str, Callable[[], Case]] = {
     "deeplabv3_mobilenet_b3": partial(segmenter, "deeplabv3_mobilenet_v3_large", 3, (257, 321)),
     "fcn_resnet50": partial(segmenter, "fcn_resnet50", 1, (383, 511)),
     "super_resolution": partial(super_resolver, 64, 16, 1, (181, 319)),
-    "unet_b3": lambda: make_case(UNet(), torch.randn(3, 3, 208, 272)),
+    "unet_b3": lambda: make_case(UNet(), random_images(3, 208, 272)),
     "wav2vec2_base": partial(wav2vec2, 48_011),
     "lstm_b32": partial(recurrent, "LSTM", 32, 25),
     "gru_b3": partial(recurrent, "GRU", 3, 25),

@@ -5,13 +5,13 @@ from functools import partial
 
 import torch
 
-from bench.suite.case import Case, make_case
+from bench.suite.case import Case, make_case, random_images
 
 
 def classifier(name: str, batch: int = 1, size: tuple[int, ...] = (224, 224)) -> Case:
     import torchvision
 
-    return make_case(torchvision.models.get_model(name), torch.randn(batch, 3, *size))
+    return make_case(torchvision.models.get_model(name), random_images(batch, *size))
 
 
 def text_encoder(**sizes: int) -> Case:
