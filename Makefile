@@ -16,7 +16,7 @@ BIN := .conda/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest
 CPP_FILES = $(shell git ls-files '*.h' '*.c' '*.cpp')
 
-.PHONY: help demo setup test test-slow test-executorch fuzz test-opinfo operator-list test-asan test-tsan lint format wheel clean configure
+.PHONY: bench test-driver help demo setup test test-slow test-executorch fuzz test-opinfo operator-list test-asan test-tsan lint format wheel clean configure
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 20
@@ -38,6 +38,13 @@ test-slow: setup ## Run the tests that download pretrained models or build packa
 
 test-opinfo: setup ## Run PyTorch's OpInfo database through pumice.compile
 	$(BIN)/python tests/python/opinfo.py --jobs $(JOBS)
+
+test-driver: setup ## Run the tests on another driver: DRIVER=its_icd.json
+	$(if $(wildcard $(DRIVER)),,$(error Set DRIVER to a Vulkan driver's manifest, such as /usr/share/vulkan/icd.d/lvp_icd.x86_64.json))
+	VK_DRIVER_FILES="$(DRIVER)" $(MAKE) test
+
+bench: setup ## Time Pumice and the installed peers; ARGS are passed on
+	$(BIN)/python -m bench $(ARGS)
 
 operator-list: configure ## Update the list in docs/operators.md from the operator table
 	$(BIN)/cmake --build --preset release --target test_ops

@@ -14,6 +14,7 @@ dependencies:
       - timm==1.0.*
       - transformers==5.27.*
       - scikit-learn==1.10.*
+      - matplotlib==3.11.*
       - pytest==9.2.*
       - pytest-xdist==3.9.*
       - hypothesis==6.179.*

@@ -5,6 +5,7 @@ import resource
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -45,7 +46,8 @@ class Soak:
         host_growth, after = resident_mib() - host_before, self.model.device.usage
         growth = (after.allocated_bytes - before.allocated_bytes, after.live_objects - before.live_objects)
         passed = different == 0 and growth == (0, 0) and host_growth < HOST_SLACK_MIB
-        return passed, f"{different} of {count} differ; host {host_growth:+.1f} MiB, device {growth[0]:+} bytes and {growth[1]:+} objects"
+        memory = f"host {host_growth:+.1f} MiB, device {growth[0]:+} bytes and {growth[1]:+} objects"
+        return passed, f"{different} of {count} differ; {memory}"
 
     def threads(self, seconds: float, count: int = 8) -> tuple[bool, str]:
         """Half of the threads share the model, and the others have an instance each."""
@@ -73,7 +75,9 @@ def huge_tensor(gibibytes: float) -> tuple[bool, str]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser("python -m bench.soak", description=__doc__, epilog="Zero skips a check.")
+    parser = argparse.ArgumentParser(
+        "python -m bench.soak", description=__doc__, epilog="Zero skips a check."
+    )
     parser.add_argument("--row", default="resnet50", choices=CASES, metavar="ROW")
     parser.add_argument("--runs", type=int, default=100_000)
     parser.add_argument("--seconds", type=float, default=60, help="on 8 threads")
@@ -83,7 +87,7 @@ def main() -> int:
     torch.set_grad_enabled(False)
     with tempfile.TemporaryDirectory() as folder:
         soak = Soak(arguments.row, Path(folder, "model.pt2"))
-        checks = {
+        checks: dict[str, Callable[[], tuple[bool, str]]] = {
             "answer": lambda: (soak.right, f"{arguments.row} on {soak.model.device.info.name}"),
             "runs": lambda: soak.flat(arguments.runs, reload=False),
             "seconds": lambda: soak.threads(arguments.seconds),

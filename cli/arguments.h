@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "pumice/tuning.h"
+
 namespace pumice::cli {
 
 /// What the user typed. Each command reads the part that it offers.
@@ -27,6 +29,7 @@ struct Arguments {
   double seconds = 1;
   std::int64_t runs = 0;  ///< 0 lets `seconds` decide.
   std::filesystem::path trace;
+  int variants = TuneOptions().variants;
 
   bool plan = false;
   std::filesystem::path graph;
@@ -36,6 +39,7 @@ struct Arguments {
 void run_command(const Arguments& arguments);
 void bench_command(const Arguments& arguments);
 void profile_command(const Arguments& arguments);
+void tune_command(const Arguments& arguments);
 void inspect_command(const Arguments& arguments);
 void devices_command(const Arguments& arguments);
 

@@ -79,6 +79,13 @@ void dispatch(int argc, char** argv) {
   add_timing_options(profile, arguments);
   profile.add_option("--trace", arguments.trace, "Write a trace that Perfetto opens");
 
+  CLI::App& tune = add_command(
+      "tune", "Find the fastest kernels for a model here, and keep them for later loads", tune_command);
+  add_input_options(tune, arguments);
+  tune.add_option("--variants", arguments.variants, "How many variants of each kernel to try")
+      ->check(CLI::PositiveNumber)
+      ->capture_default_str();
+
   CLI::App& inspect =
       add_command("inspect", "Show what a model takes, gives and needs; uses no GPU", inspect_command);
   add_model_options(inspect, arguments);

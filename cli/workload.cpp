@@ -205,20 +205,6 @@ void Comparison::require_match() const {
   }
 }
 
-double relative_error(std::span<const double> actual, std::span<const double> expected) {
-  double difference = 0;
-  double magnitude = 0;
-  for (std::size_t i = 0; i < expected.size(); ++i) {
-    if (std::isfinite(expected[i]) && std::isfinite(actual[i])) {
-      difference += (actual[i] - expected[i]) * (actual[i] - expected[i]);
-      magnitude += expected[i] * expected[i];
-    } else if (actual[i] != expected[i] && !(std::isnan(actual[i]) && std::isnan(expected[i]))) {
-      return INFINITY;
-    }
-  }
-  return difference == 0 ? 0 : std::isinf(difference) ? INFINITY : std::sqrt(difference / magnitude);
-}
-
 HostTensor as_tensor(const Output& output) {
   if (const auto* tensor = std::get_if<HostTensor>(&output)) return *tensor;
   if (const auto* integer = std::get_if<std::int64_t>(&output))

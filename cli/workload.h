@@ -66,9 +66,6 @@ class Comparison {
   std::vector<double> tolerances_;
 };
 
-/// The L2 norm of the difference over that of `expected`. Infinities and NaNs must be the same in both.
-double relative_error(std::span<const double> actual, std::span<const double> expected);
-
 /// A number becomes a tensor of rank 0. Throws for None and strings.
 HostTensor as_tensor(const Output& output);
 /// Such as "float32[1, 1000]".

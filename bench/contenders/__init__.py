@@ -10,6 +10,9 @@ import torch
 from bench.measure import Measurement
 
 FLOAT_MODELS = ("models", "extra")
+NCNN = ("ncnn", "pnnx")
+WEBGPU = ("onnxruntime", "onnxscript")
+IREE = ("iree", "onnxscript")
 
 
 @dataclass(frozen=True)
@@ -41,9 +44,17 @@ CONTENDERS = {
     "pumice-fp32": Contender("with_pumice:prepare", ("fp32",), (*FLOAT_MODELS, "primitives")),
     "pumice-fp16": Contender("with_pumice:prepare", ("fp16",), (*FLOAT_MODELS, "primitives", "language")),
     "pumice-int8": Contender("with_pumice:prepare", ("fp32",), ("int8",), ("torchao",)),
+    "pumice-tuned": Contender("with_pumice:prepare_tuned", (), ("models",)),
     "pumice-plain": Contender("with_pumice:prepare", ("fp16", "plain"), ("models",)),
     "pumice-command": Contender("with_pumice:prepare_command", (), ("models",), programs=("pumice",)),
     "cuda-eager": Contender("with_cuda:prepare", ("eager",), FLOAT_MODELS, needs_cuda=True),
     "cuda-graph": Contender("with_cuda:prepare", ("graph",), FLOAT_MODELS, needs_cuda=True),
     "cuda-compiled": Contender("with_cuda:prepare", ("compiled",), FLOAT_MODELS, needs_cuda=True),
+    "ncnn-fp32": Contender("with_ncnn:prepare", ("fp32",), ("models",), NCNN),
+    "ncnn-fp16": Contender("with_ncnn:prepare", ("fp16",), ("models",), NCNN),
+    "webgpu-fp32": Contender("with_onnx:prepare_webgpu", ("fp32",), ("models",), WEBGPU),
+    "webgpu-fp16": Contender("with_onnx:prepare_webgpu", ("fp16",), ("models",), WEBGPU),
+    "iree-fp32": Contender("with_onnx:prepare_iree", ("fp32",), ("models",), IREE),
+    "iree-fp16": Contender("with_onnx:prepare_iree", ("fp16",), ("models",), IREE),
+    "llama.cpp": Contender("with_llama_cpp:prepare", (), ("language",), ("gguf",), ("llama-bench",)),
 }

@@ -41,6 +41,24 @@ def prepare(row: str, precision: Precision, tier: Literal["plain"] | None = None
     return lambda settings: measure(settings) | {"device": f"{device.info.name}, {device.info.driver}"}
 
 
+def prepare_tuned(row: str) -> Measurement:
+    """In fp16, with a cache of its own so that the winners do not reach the other columns."""
+    os.environ["PUMICE_CACHE_DIR"] = str(Path.cwd())
+    case = CASES[row]()
+    model = pumice.compile(case.module, case.inputs, precision="fp16")
+    check = check_and_time(lambda: model(*case.inputs), case.expected(), "fp16")
+
+    def measure(settings: Settings) -> Result:
+        tuning = model.tune(*case.inputs)
+        return (
+            check(settings)
+            | {"rejected_rounds": tuning.rejected_rounds}
+            | _describe(model, case.inputs, settings)
+        )
+
+    return measure
+
+
 def _describe(model: pumice.Model, inputs: Sequence[Any], settings: Settings, suffix: str = "") -> Result:
     """Saves a profile if one is wanted, and returns the counts of the last run."""
     stats = model.stats

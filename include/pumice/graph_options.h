@@ -3,7 +3,9 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "pumice/custom_node.h"
 #include "pumice/device.h"
@@ -37,10 +39,15 @@ class PUMICE_API WeightStore {
 };
 
 struct Progress {
-  std::string_view stage;  ///< "compiling", "loading" or "running".
+  std::string_view stage;  ///< "compiling", "loading", "running" or "tuning".
   std::int64_t done = 0;
   std::int64_t total = 0;
 };
+
+/// Picks one of the variants of a kernel for a problem, such as a product of one size. They come in the cost
+/// model's order. It may be called from several threads at once.
+using VariantChooser =
+    std::function<std::size_t(const std::string& problem, const std::vector<std::string>& variants)>;
 
 struct GraphOptions {
   /// By default `Device::shared()`, which a graph of built-in operators does not open until `prepare`.
@@ -65,6 +72,9 @@ struct GraphOptions {
   int execute_max_cmds = 0;  ///< Caps the command buffers that those thresholds make. 0 is no cap.
 
   int max_plans = 16;  ///< Compiled forms kept, for different ranges of sizes.
+
+  /// By default, the variants that `Model::tune` found best on this device, and otherwise the cost model's.
+  VariantChooser choose_variant = {};
 
   /// Called on the calling thread during long steps. Returning false stops the step with an Interrupted
   /// error.

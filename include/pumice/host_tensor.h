@@ -51,6 +51,9 @@ class PUMICE_API HostTensor {
   std::shared_ptr<std::byte> data_;
 };
 
+/// The L2 norm of the difference over that of `expected`. Infinities and NaNs must be the same in both.
+PUMICE_API double relative_error(std::span<const double> actual, std::span<const double> expected);
+
 /// Reads a NumPy .npy file of any format version, byte order and memory order.
 PUMICE_API HostTensor load_npy(const std::filesystem::path& path);
 

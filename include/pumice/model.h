@@ -18,6 +18,7 @@
 #include "pumice/graph_options.h"
 #include "pumice/graph_report.h"
 #include "pumice/host_tensor.h"
+#include "pumice/tuning.h"
 
 namespace pumice {
 
@@ -140,6 +141,11 @@ class PUMICE_API Model {
 
   /// Runs once, and returns the time of each dispatch.
   PlanInfo profile(std::span<const Input> inputs, std::string_view method = {});
+  /// Measures variants of each kernel on these inputs, and checks their results against the default ones.
+  /// This model then uses the winners, and so does every model that is later loaded on the same driver. State
+  /// is unchanged.
+  TuneReport tune(std::span<const Input> inputs, std::string_view method = {},
+                  const TuneOptions& options = {});
   /// The kernels and memory of the last run. Before any, those for the sizes that the model was exported
   /// with.
   PlanInfo plan_info(std::string_view method = {});

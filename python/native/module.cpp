@@ -113,6 +113,11 @@ nb::object profile(Model& model, std::string_view method, const nb::list& values
   return report(without_gil([&] { return model.profile(arguments.inputs(), method); }).dispatches);
 }
 
+nb::object tune(Model& model, std::string_view method, const nb::list& values, int variants) {
+  const Arguments arguments(values);
+  return report(without_gil([&] { return model.tune(arguments.inputs(), method, {.variants = variants}); }));
+}
+
 using ProgressCallback = std::function<void(std::string_view, std::int64_t, std::int64_t)>;
 
 ModelOptions model_options(const Device& device, bool float16, ProgressCallback on_progress) {
@@ -192,6 +197,7 @@ NB_MODULE(_native, module) {
       .def("methods", [](const Model& model) { return report(model.info().methods); })
       .def("run", run)
       .def("profile", profile)
+      .def("tune", tune)
       .def("stats", [](const Model& model) { return report(without_gil([&] { return model.stats(); })); })
       .def("reset_state", &Model::reset_state, ReleaseGil())
       .def("new_instance", &Model::new_instance, ReleaseGil());

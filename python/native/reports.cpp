@@ -78,4 +78,17 @@ nb::object report(const DispatchInfo& dispatch) {
                                  "duration_us"_a = dispatch.duration_us);
 }
 
+nb::object report(const TunedKernel& kernel) {
+  return report_type("TunedKernel")(
+      "problem"_a = decode(kernel.problem), "default_variant"_a = decode(kernel.default_variant),
+      "best_variant"_a = decode(kernel.best_variant), "dispatches"_a = kernel.dispatches,
+      "default_us"_a = kernel.default_us, "best_us"_a = kernel.best_us);
+}
+
+nb::object report(const TuneReport& tuning) {
+  return report_type("Tuning")("kernels"_a = report(tuning.kernels), "default_ms"_a = tuning.default_ms,
+                               "tuned_ms"_a = tuning.tuned_ms, "rounds"_a = tuning.rounds,
+                               "rejected_rounds"_a = tuning.rejected_rounds, "saved"_a = tuning.saved);
+}
+
 }  // namespace pumice::python

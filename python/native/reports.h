@@ -14,6 +14,8 @@ nanobind::object report(const GraphStats& stats);
 nanobind::object report(const ValueInfo& value);
 nanobind::object report(const MethodInfo& method);
 nanobind::object report(const DispatchInfo& dispatch);
+nanobind::object report(const TunedKernel& kernel);
+nanobind::object report(const TuneReport& tuning);
 
 template <typename Item>
 nanobind::object report(const std::vector<Item>& items) {

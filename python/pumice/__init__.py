@@ -18,7 +18,16 @@ from pumice._errors import (
 )
 from pumice._model import Method, Model, load
 from pumice._native import supports_operator
-from pumice._reports import DeviceInfo, DeviceUsage, Dispatch, MethodInfo, Stats, ValueInfo
+from pumice._reports import (
+    DeviceInfo,
+    DeviceUsage,
+    Dispatch,
+    MethodInfo,
+    Stats,
+    TunedKernel,
+    Tuning,
+    ValueInfo,
+)
 
 if TYPE_CHECKING:
     from pumice._compile import compile, export
@@ -44,6 +53,8 @@ __all__ = [
     "NoDeviceError",
     "OutOfMemoryError",
     "Stats",
+    "TunedKernel",
+    "Tuning",
     "UnsupportedError",
     "ValueInfo",
     "Verification",

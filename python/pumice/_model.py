@@ -13,7 +13,7 @@ from pumice import _native
 from pumice._device import Device, DeviceLike, as_device, fork_guard
 from pumice._errors import InvalidArgumentError, UnsupportedError
 from pumice._progress import ProgressLine
-from pumice._reports import Dispatch, MethodInfo, Stats
+from pumice._reports import Dispatch, MethodInfo, Stats, Tuning
 from pumice._signature import Signature, signature_from_file
 
 type Precision = Literal["fp16", "fp32"] | None
@@ -63,6 +63,13 @@ class Method:
     def profile(self, /, *args: Any, **kwargs: Any) -> tuple[Dispatch, ...]:
         """Runs once, and returns each kernel launch with its time."""
         return self._native.profile(self.info.name, self._prepare(args, kwargs)[1])
+
+    def tune(self, /, *args: Any, variants: int = 16, **kwargs: Any) -> Tuning:
+        """Measures that many variants of each kernel on these inputs, and keeps the fastest right ones.
+
+        This model uses them from now on, and so do models that are loaded later. State is unchanged.
+        """
+        return self._native.tune(self.info.name, self._prepare(args, kwargs)[1], variants)
 
     def _prepare(
         self, args: Sequence[Any], kwargs: dict[str, Any]
@@ -146,6 +153,10 @@ class Model:
     def profile(self, /, *args: Any, **kwargs: Any) -> tuple[Dispatch, ...]:
         """Runs the default method once, and returns each kernel launch with its time."""
         return self.method().profile(*args, **kwargs)
+
+    def tune(self, /, *args: Any, **kwargs: Any) -> Tuning:
+        """Tunes the default method; see `Method.tune`."""
+        return self.method().tune(*args, **kwargs)
 
     @property
     def stats(self) -> Stats:

@@ -86,3 +86,27 @@ class Dispatch:
     bytes: float
     start_us: float
     duration_us: float
+
+
+@dataclass(frozen=True)
+class TunedKernel:
+    """The launches that solve one problem, such as a product of one size, and their time in all."""
+
+    problem: str
+    default_variant: str
+    best_variant: str
+    dispatches: int
+    default_us: float
+    best_us: float
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What `tune` found."""
+
+    kernels: tuple[TunedKernel, ...] = field(repr=False)  # Those for which another variant won.
+    default_ms: float
+    tuned_ms: float
+    rounds: int
+    rejected_rounds: int  # Set aside because an output changed.
+    saved: bool  # False if the kernel cache is off or cannot be written.

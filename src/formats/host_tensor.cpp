@@ -1,5 +1,6 @@
 #include "pumice/host_tensor.h"
 
+#include <cmath>
 #include <new>
 
 #include "base/fail.h"
@@ -28,6 +29,22 @@ HostTensor::HostTensor(const TensorView& source) : HostTensor(source, source.dty
 HostTensor::HostTensor(const TensorView& source, DType dtype)
     : HostTensor(dtype, {source.sizes.begin(), source.sizes.end()}) {
   formats::copy_fitting_elements(source, dtype, data_.get());
+}
+
+double relative_error(std::span<const double> actual, std::span<const double> expected) {
+  require(actual.size() == expected.size(), "cannot compare {} elements with {}", actual.size(),
+          expected.size());
+  double difference = 0;
+  double magnitude = 0;
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    if (std::isfinite(expected[i]) && std::isfinite(actual[i])) {
+      difference += (actual[i] - expected[i]) * (actual[i] - expected[i]);
+      magnitude += expected[i] * expected[i];
+    } else if (actual[i] != expected[i] && !(std::isnan(actual[i]) && std::isnan(expected[i]))) {
+      return INFINITY;
+    }
+  }
+  return difference == 0 ? 0 : std::isinf(difference) ? INFINITY : std::sqrt(difference / magnitude);
 }
 
 }  // namespace pumice

@@ -99,18 +99,19 @@ std::optional<std::string> DiskCache::load(const Digest& key) const {
   return value;
 }
 
-void DiskCache::store(const Digest& key, std::string_view value) const {
-  if (!enabled() || sizeof(Digest) + value.size() > shard_bytes_) return;
+bool DiskCache::store(const Digest& key, std::string_view value) const {
+  if (!enabled() || sizeof(Digest) + value.size() > shard_bytes_) return false;
   const fs::path path = path_of(key);
-  if (!make_private_directory(path.parent_path())) return;
+  if (!make_private_directory(path.parent_path())) return false;
 
   const Digest sum = checksum(key, value);
   try {
     write_atomically(path, {std::as_bytes(std::span(sum)), std::as_bytes(std::span(value))});
   } catch (const Error&) {
-    return;
+    return false;
   }
   trim(path.parent_path(), shard_bytes_);
+  return true;
 }
 
 }  // namespace pumice::gpu

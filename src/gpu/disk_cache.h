@@ -43,7 +43,8 @@ class DiskCache {
 
   bool enabled() const { return !root_.empty(); }
   std::optional<std::string> load(const Digest& key) const;
-  void store(const Digest& key, std::string_view value) const;
+  /// Returns whether it was kept.
+  bool store(const Digest& key, std::string_view value) const;
 
  private:
   std::filesystem::path path_of(const Digest& key) const;

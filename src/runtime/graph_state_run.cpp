@@ -5,6 +5,7 @@
 #include "runtime/graph_state.h"
 #include "runtime/resident_tensor.h"
 #include "runtime/tensor_format.h"
+#include "runtime/tuned_variants.h"
 
 namespace pumice::runtime {
 namespace {
@@ -12,10 +13,9 @@ namespace {
 /// Staging is made large enough for an input's bounds at once, unless that is more than this.
 constexpr double kMostSpeculativeStagingBytes = 256 << 20;
 
-passes::Target target_for(const GraphOptions& options, const Capabilities& capabilities,
-                          bool simple_kernels) {
+passes::Target target_for(const GraphOptions& options, const Device& device, bool simple_kernels) {
   passes::Target target;
-  target.capabilities = capabilities;
+  target.capabilities = device.capabilities();
   target.half_precision = options.precision == Precision::Float16;
   target.optimise = options.optimize;
   target.simple_kernels = simple_kernels;
@@ -25,6 +25,10 @@ passes::Target target_for(const GraphOptions& options, const Capabilities& capab
     target.packed_dim = packed_dim_of(options.format.layout);
   if (const auto& size = options.local_size)
     target.workgroup_size = static_cast<int>((*size)[0] * (*size)[1] * (*size)[2]);
+  if (!simple_kernels) {
+    target.choose_variant =
+        options.choose_variant ? options.choose_variant : prefer_variants(load_tuned_variants(device));
+  }
   return target;
 }
 
@@ -126,7 +130,7 @@ void GraphState::compile(Headroom headroom) {
   auto [graph, traced] = std::move(*lowered).finish();
   lowered.reset();
   passes::Schedule schedule =
-      passes::compile(std::move(graph), target_for(options, capabilities(), simple_kernels_));
+      passes::compile(std::move(graph), target_for(options, device(), simple_kernels_));
   auto made = std::make_unique<Plan>(std::move(traced), std::move(schedule), *workspace_, node_kernels_);
 
   plan_ = made.get();

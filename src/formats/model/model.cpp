@@ -8,6 +8,7 @@
 
 #include "base/files.h"
 #include "formats/model/method_runner.h"
+#include "formats/model/tuner.h"
 #include "formats/read_program.h"
 
 namespace pumice {
@@ -50,14 +51,16 @@ auto read_model_file(const std::filesystem::path& path, const Read& read) {
 
 struct Model::State {
   std::shared_ptr<const formats::LoadedModel> loaded;
+  GraphOptions options;  ///< Those of `loaded`, until tuning picks the variants.
   std::mutex mutex;
   std::vector<DeviceTensor> states;
   std::vector<std::unique_ptr<formats::MethodRunner>> runners;
   const formats::MethodRunner* last_runner = nullptr;
   std::int64_t runs = 0;
 
-  explicit State(std::shared_ptr<const formats::LoadedModel> model)
-      : loaded(std::move(model)), runners(loaded->program.methods.size()) {
+  explicit State(std::shared_ptr<const formats::LoadedModel> model, VariantChooser choose_variant = {})
+      : loaded(std::move(model)), options(loaded->options), runners(loaded->program.methods.size()) {
+    if (choose_variant) options.choose_variant = std::move(choose_variant);
     try {
       for (const formats::Constant& initial : loaded->program.states)
         states.emplace_back(initial.sizes, initial.dtype, initial.data);
@@ -91,7 +94,7 @@ struct Model::State {
   formats::MethodRunner& runner_at(std::size_t index) {
     if (!runners[index])
       runners[index] =
-          std::make_unique<formats::MethodRunner>(loaded->program.methods[index], loaded->options, states);
+          std::make_unique<formats::MethodRunner>(loaded->program.methods[index], options, states);
     return *runners[index];
   }
 
@@ -144,6 +147,22 @@ PlanInfo Model::profile(std::span<const Input> inputs, std::string_view method) 
   PlanInfo profile;
   state_->run(inputs, method, &profile);
   return profile;
+}
+
+TuneReport Model::tune(std::span<const Input> inputs, std::string_view method, const TuneOptions& options) {
+  const auto instantiate = [&](VariantChooser choose) {
+    return Model(std::make_unique<State>(state_->loaded, std::move(choose)));
+  };
+  runtime::TunedVariants variants = runtime::load_tuned_variants(device());
+  TuneReport report =
+      formats::tune_variants({instantiate, inputs, method, state_->loaded->options, options}, variants);
+  report.saved = runtime::store_tuned_variants(device(), variants);
+
+  const std::scoped_lock lock(state_->mutex);
+  state_->options.choose_variant = runtime::prefer_variants(std::move(variants));
+  state_->last_runner = nullptr;
+  for (auto& runner : state_->runners) runner.reset();
+  return report;
 }
 
 PlanInfo Model::plan_info(std::string_view method) {

@@ -70,10 +70,15 @@ TEST(Device, BadEnvironmentsGetAdvice) {
   }
 }
 
-TEST(Device, IsFoundWithNoDriverNamed) {
+/// In a process of its own, since two builds of Mesa may not load together.
+TEST(DeviceDeathTest, IsFoundWithNoDriverNamed) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
   const ScopedVariable drivers("VK_DRIVER_FILES", nullptr);
-  const Device device;
-  EXPECT_EQ(run_on(device, Pipeline(device, int_shader("data[i] += 1;")), {1, 2}), (std::vector{2, 3}));
+  const auto work_and_exit = [] {
+    const Device device;
+    std::exit(run_on(device, Pipeline(device, int_shader("data[i] += 1;")), {41})[0]);
+  };
+  EXPECT_EXIT(work_and_exit(), ::testing::ExitedWithCode(42), "");
 }
 
 TEST(Device, EveryFailureHasAKind) {
