@@ -10,6 +10,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "arrays.h"
+#include "gil.h"
 #include "pumice/device.h"
 #include "pumice/model.h"
 #include "reports.h"
@@ -22,7 +23,7 @@ namespace {
 /// A member of Model can wait for a run on another thread, and that run can need the GIL to report progress.
 template <typename Function>
 auto without_gil(Function&& function) {
-  const nb::gil_scoped_release released;
+  const ReleasedGil released;
   return std::forward<Function>(function)();
 }
 
@@ -126,6 +127,7 @@ ModelOptions model_options(const Device& device, bool float16, ProgressCallback 
   options.graph.precision = float16 ? Precision::Float16 : Precision::Model;
   // Python runs its signal handlers on entering the callback, which is how Ctrl-C gets through.
   options.graph.on_progress = [on_progress = std::move(on_progress)](const Progress& progress) {
+    if (is_left_behind()) return false;
     const nb::gil_scoped_acquire held;
     try {
       on_progress(progress.stage, progress.done, progress.total);
@@ -172,10 +174,11 @@ Device open_device(std::string name, std::optional<std::string_view> tier, std::
 
 NB_MODULE(_native, module) {
   using namespace nb::literals;
-  using ReleaseGil = nb::call_guard<nb::gil_scoped_release>;
+  using ReleaseGil = nb::call_guard<ReleasedGil>;
 
   nb::set_leak_warnings(false);  // A model may still be alive when the interpreter exits.
   nb::register_exception_translator(translate_error);
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function(prepare_to_exit));
 
   module.attr("version") = PUMICE_VERSION;
   module.def("supports_operator", supports_operator);
