@@ -99,6 +99,14 @@ def test_an_input_that_the_delegate_ignores(tmp_path):
     )
 
 
+def test_a_delegate_that_returns_one_value_twice(tmp_path):
+    def function(x):
+        total = x.sum(0)
+        return total, total.clone(), x + 1
+
+    check_file(tmp_path, "vulkan", function, (torch.randn(2, 3),))
+
+
 @BOTH
 def test_a_mutable_buffer_is_state(tmp_path, format):
     x = torch.randn(2, 3)

@@ -69,6 +69,11 @@ void PlanValues::expect_write(std::int64_t index) {
       kind == wire::PlanContent::Int || kind == wire::PlanContent::Bool || kind == wire::PlanContent::Double;
 }
 
+bool PlanValues::has_value(std::int64_t index) const {
+  const wire::PlanTensor* tensor = tensor_at(index);
+  return slots_[static_cast<std::size_t>(index)] || (tensor != nullptr && has_stored_data(*tensor));
+}
+
 Slot PlanValues::read(std::int64_t index) {
   const wire::PlanValue& value = at(index);
   std::vector<std::int64_t> indices;

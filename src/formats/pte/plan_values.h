@@ -23,6 +23,9 @@ class PlanValues {
   /// Some instruction sets this number, so reads that come earlier may be in a loop with it.
   void expect_write(std::int64_t index);
 
+  /// Whether an earlier instruction, or the file itself, has given it a value.
+  bool has_value(std::int64_t index) const;
+
   Slot read(std::int64_t index);
   Slot write(std::int64_t index);
   /// For the target of `copy_`, which need not have a value yet.

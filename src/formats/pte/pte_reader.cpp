@@ -5,8 +5,7 @@
 #include <algorithm>
 
 #include "formats/operator_names.h"
-#include "formats/pte/plan_values.h"
-#include "formats/pte/vulkan_delegate.h"
+#include "formats/pte/delegate_call.h"
 
 namespace pumice::formats {
 namespace {
@@ -188,38 +187,6 @@ class PlanReader {
     fail(ErrorKind::Unsupported, "the program calls et_copy_index outside a counted loop");
   }
 
-  bool fits(std::int64_t index, const VulkanDelegate::Port& port) {
-    const wire::PlanTensor* tensor = values_.tensor_at(index);
-    if (tensor == nullptr || !port.dtype) return !port.dtype;
-    return values_.sizes_of(*tensor) == port.sizes &&
-           is_floating(values_.dtype_of(*tensor)) == is_floating(*port.dtype);
-  }
-
-  /// The delegate does not list inputs that it has no use for. Tells them from the others by their sizes.
-  std::vector<Slot> read_delegate_inputs(std::span<const std::int64_t> given,
-                                         const std::vector<VulkanDelegate::Port>& ports) {
-    const auto match = [&](auto first, auto last, auto port, auto last_port) {
-      ValueIndices used;
-      for (; first != last && port != last_port; ++first) {
-        if (given.size() != ports.size() && !fits(*first, *port)) continue;
-        used.push_back(*first);
-        ++port;
-      }
-      return used;
-    };
-    const ValueIndices earliest = match(given.begin(), given.end(), ports.begin(), ports.end());
-    const ValueIndices latest = match(given.rbegin(), given.rend(), ports.rbegin(), ports.rend());
-    check(earliest.size() == ports.size(), "the arguments of a delegate do not fit its inputs");
-    if (!std::equal(earliest.begin(), earliest.end(), latest.rbegin(), latest.rend())) {
-      builder_.program().report(
-          "a Vulkan delegate ignores one of several like inputs, and the file does not say "
-          "which: remove the unused input and export again");
-    }
-    std::vector<Slot> slots;
-    for (const std::int64_t index : earliest) slots.push_back(values_.read(index));
-    return slots;
-  }
-
   void read_delegate_call(const wire::Invocation& call) {
     const wire::Delegate& entry = *item_at(plan_.delegates(), call.target(), "delegate");
     const ValueIndices arguments = indices(call.arguments());
@@ -236,27 +203,7 @@ class PlanReader {
     }
 
     VulkanDelegate delegate(file_.blob_of(entry), builder_, file_.named_data());
-    check(arguments.size() >= delegate.inputs().size(), "a delegate has {} arguments for {} inputs",
-          arguments.size(), delegate.inputs().size());
-    const std::size_t output_count =
-        std::min(delegate.outputs().size(), arguments.size() - delegate.inputs().size());
-    const std::size_t update_count = delegate.outputs().size() - output_count;
-    const std::vector<Slot> outputs = delegate.append(
-        read_delegate_inputs(std::span(arguments).first(arguments.size() - output_count), delegate.inputs()));
-    for (std::size_t i = 0; i < update_count; ++i) delegate.store_in_buffer(i, outputs[i]);
-    for (std::size_t i = 0; i < output_count; ++i) {
-      write_delegate_output(outputs[update_count + i], arguments[arguments.size() - output_count + i]);
-    }
-  }
-
-  void write_delegate_output(Slot output, std::int64_t index) {
-    const wire::PlanTensor* tensor = values_.tensor_at(index);
-    if (tensor == nullptr || builder_.declared(output).dtype)
-      return builder_.move(output, values_.write(index));
-    builder_.call({"aten.full.default",
-                   {add_literal_list<std::int64_t>(builder_, tensor->sizes()), output},
-                   {{"dtype", builder_.add(values_.dtype_of(*tensor))}},
-                   {values_.write(index)}});
+    append_delegate_call(delegate, arguments, values_, builder_);
   }
 
   PteFile& file_;

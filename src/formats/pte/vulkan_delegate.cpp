@@ -95,9 +95,7 @@ void VulkanDelegate::store_in_buffer(std::size_t output, Slot value) {
   if (buffer != nullptr) builder_.program().spend(buffer->data.bytes.size() / 1024);
   if (buffer == nullptr ||
       std::ranges::count(buffer->data.bytes, std::byte{0}) != std::ssize(buffer->data.bytes)) {
-    return builder_.program().report(
-        "a Vulkan delegate changes a buffer, and the file does not say which: export the model with no "
-        "partitioner, or as .pt2");
+    return builder_.program().report(unrecorded_choice("changes a buffer"));
   }
   builder_.make_writable(candidates[0]);
   builder_.move(value, candidates[0]);
@@ -190,6 +188,13 @@ Slot VulkanDelegate::add_constant(const wire::GraphTensor& tensor) {
   auto* constant = std::get_if<Constant>(&builder_[slot]);
   if (constant != nullptr && float16_ && dtype == DType::Float16) constant->original_dtype = DType::Float32;
   return slot;
+}
+
+std::string unrecorded_choice(std::string_view what) {
+  return fmt::format(
+      "a Vulkan delegate {}, and the file does not say which: export the model with no partitioner, or as "
+      ".pt2",
+      what);
 }
 
 Program read_vulkan_delegate(const Bytes& blob, const ModelOptions& options) {

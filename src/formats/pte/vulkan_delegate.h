@@ -58,6 +58,9 @@ class VulkanDelegate {
   bool has_float_constants_ = false;
 };
 
+/// The problem to report when a delegate does `what`, and its file lacks the details.
+std::string unrecorded_choice(std::string_view what);
+
 /// A program whose one method is this delegate.
 Program read_vulkan_delegate(const Bytes& blob, const ModelOptions& options);
 
