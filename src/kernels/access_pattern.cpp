@@ -12,6 +12,9 @@ namespace {
 constexpr std::int64_t kLeastSharedLength = 16;
 /// Windows overlap, so that they are best computed by the tile of outputs that shares their loads.
 constexpr std::int64_t kLargestWindow = 1024;
+/// With few outputs the time is the chain of one invocation's loads, so then a wide window is shared too.
+constexpr std::int64_t kFewOutputs = 160000;
+constexpr std::int64_t kLargestWindowOfFew = 32;
 
 /// Reductions that every invocation of a row evaluates: not those under a branch or inside another's loop.
 void collect_reductions(const ir::Expr& expr, std::set<Fingerprint>& seen, std::vector<ir::Expr>& found) {
@@ -111,7 +114,9 @@ std::vector<ir::Expr> shared_reductions(const ir::Graph& graph, const ir::Node& 
   const auto worth_sharing = [&](const ir::Expr& reduce) {
     const ir::Index length = ir::length_of(reduce->indices);
     if (static_cast<std::ptrdiff_t>(ir::free_axes(reduce).size()) < has_axes) return true;
-    return length.range().high > (is_window(reduce) ? kLargestWindow : kLeastSharedLength);
+    if (!is_window(reduce)) return length.range().high > kLeastSharedLength;
+    return length.range().high >
+           (count_points(graph, node.axes) <= kFewOutputs ? kLargestWindowOfFew : kLargestWindow);
   };
   // The longest decides what a row is. Those that depend on other axes stay loops within an invocation.
   ir::Expr longest;

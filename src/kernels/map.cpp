@@ -172,12 +172,16 @@ void choose_tile(const Kernel& kernel, Domain& domain, std::int64_t points) {
   const ir::Expr load = main_load(graph, store.value);
   if (!load.empty()) narrowest = std::min(narrowest, size_of(graph[load->tensor()].dtype));
 
+  const bool may_wrap = layout.blocks.empty() && ir::identical(store.coords, kernel.node().axes);
   // Larger tiles pay only while enough invocations remain to fill the device.
   const std::int64_t room = points / (std::int64_t{kernel.capabilities().compute_units} * 512);
   const bool window = store.value->has_reduce;
+  // The bus is fast only if each store of a subgroup covers whole lines.
+  if (graph[store.tensor].role == ir::Role::Output && !window) {
+    return domain.vectorise(std::min(kVectorBytes / size_of(graph[store.tensor].dtype), 8), may_wrap);
+  }
   const bool wide = narrowest <= 2 && room >= (window ? 32 : 8) && !kernel.capabilities().software;
-  domain.vectorise(wide ? 8 : 4,
-                   !window && layout.blocks.empty() && ir::identical(store.coords, kernel.node().axes));
+  domain.vectorise(wide ? 8 : 4, !window && may_wrap);
   if (window) {
     domain.widen(std::min(4, floor_power_of_two(room / domain.tile_size())));
   } else if (!load.empty() && (room >= 1 || graph[load->tensor()].role == ir::Role::Input)) {

@@ -11,6 +11,7 @@ namespace {
 constexpr std::size_t kMostStores = 6;
 /// Up to this size it does not matter in which order an output crosses the bus.
 constexpr std::int64_t kSmallOutputBytes = 16384;
+constexpr std::int64_t kLeastOutputRun = 16;
 
 bool can_be_epilogue(const ir::Graph& graph, const ir::Node& node) {
   const auto* scatter = std::get_if<ir::Scatter>(&node.primitive);
@@ -125,7 +126,9 @@ class EpilogueFuser {
       return true;
     if (!is_heavy(producer))
       return !store.value->has_reduce || !kernels::shared_reductions(graph_, producer).empty();
-    return kernels::stride_along(graph_, store.tensor, store.coords, producer.axes.back()) == 1;
+    const std::int64_t run =
+        std::min(kLeastOutputRun, kernels::count_points(graph_, {producer.axes.back()})) - 1;
+    return kernels::stride_along(graph_, store.tensor, store.coords, producer.axes.back(), run) == run;
   }
 
   ir::Graph& graph_;

@@ -14,6 +14,8 @@ namespace {
 
 /// Constants smaller than this are not worth a copy in another order.
 constexpr std::int64_t kLeastReorderedConstant = 64;
+/// Multiply-adds from which a product gains more from a repacked operand than the copy costs.
+constexpr std::int64_t kLeastRepackedWork = std::int64_t{1} << 28;
 
 /// The order of dimensions that makes `coords` contiguous as `axes` count up, the last fastest.
 std::vector<int> order_for(const ir::Coords& coords, const ir::Coords& axes) {
@@ -30,6 +32,16 @@ std::vector<int> order_for(const ir::Coords& coords, const ir::Coords& axes) {
     return fastest[static_cast<std::size_t>(left)] < fastest[static_cast<std::size_t>(right)];
   });
   return order;
+}
+
+/// Whether each output has a reduction to itself, as in a convolution and not as in a norm.
+bool has_own_reduction(const ir::Node& node) {
+  const std::set<int> all = ir::free_axes(node.stores[0].value);
+  bool own = true;
+  ir::for_each_node(node, [&](const ir::Expr& expr) {
+    own &= expr->op != ir::Op::Reduce || (expr->indices.size() > 1 && ir::free_axes(expr) == all);
+  });
+  return own;
 }
 
 class LayoutChooser {
@@ -49,7 +61,9 @@ class LayoutChooser {
     for (ir::TensorInfo& tensor : graph_.tensors) {
       if (!tensor.layout) tensor.layout = ir::Layout::contiguous(static_cast<int>(tensor.sizes.size()));
     }
-    if (target_.optimise) reorder_window_weights();
+    if (!target_.optimise) return;
+    reorder_window_weights();
+    if (target_.storage == ir::Storage::Buffer && !target_.packed_dim) repack_operands();
   }
 
  private:
@@ -112,8 +126,7 @@ class LayoutChooser {
       if (!std::holds_alternative<ir::Map>(node.primitive) || runs_at_load(graph_, node)) continue;
       const ir::Store& store = node.stores[0];
       const ir::Coords axes = kernels::in_memory_order(graph_, store.tensor, store.coords, node.axes);
-      if (!store.value->has_reduce || axes.empty() || !kernels::shared_reductions(graph_, node).empty())
-        continue;
+      if (!store.value->has_reduce || axes.empty() || !has_own_reduction(node)) continue;
       std::map<ir::TensorId, std::vector<int>> wanted;
       ir::for_each_node(node, [&](const ir::Expr& load) {
         if (load->op == ir::Op::Load && is_constant(graph_[load->tensor()]) &&
@@ -134,6 +147,33 @@ class LayoutChooser {
       }
     }
     add_load_steps(graph_, std::move(steps));
+  }
+
+  /// Copies a large operand that lies across the depth of its product, which would load it element by
+  /// element, and again for each tile.
+  void repack_operands() {
+    std::vector<ir::Node> nodes;
+    for (ir::Node& node : std::exchange(graph_.nodes, {})) {
+      const auto* product = std::get_if<ir::Product>(&node.primitive);
+      const ir::Expr load =
+          product != nullptr && !product->depth.empty() ? kernels::main_load(graph_, product->a) : ir::Expr();
+      if (!load.empty() && !is_constant(graph_[load->tensor()]) &&
+          graph_[load->tensor()].layout->storage == ir::Storage::Buffer &&
+          kernels::stride_along(graph_, load->tensor(), load->indices, product->depth.back()) > 1 &&
+          points_of(graph_, load) * kernels::count_points(graph_, ir::product_axes(node).columns) >=
+              kLeastRepackedWork &&
+          points_of(graph_, load) >= element_count(graph_, load->tensor())) {
+        const ir::TensorId source = load->tensor();
+        const ir::TensorId copy = graph_.add_intermediate(graph_[source].sizes, graph_[source].dtype).id;
+        prefer(copy, load->indices, ir::joined({node.axes, product->depth}), true);
+        if (graph_[copy].layout->order != graph_[source].layout->order) {
+          nodes.push_back(make_copy(graph_, source, copy, node.sources));
+          redirect_loads(graph_, node, source, copy);
+        }
+      }
+      nodes.push_back(std::move(node));
+    }
+    graph_.nodes = std::move(nodes);
   }
 
   void apply_overrides() {
