@@ -45,7 +45,7 @@ class Sweep:
             chosen = (-40 * predicted).where(present, -torch.inf).softmax(1)
             regret = (chosen * slowdowns.log()).sum(1).mean()
             optimiser.zero_grad()
-            torch.autograd.backward(misfit + 0.2 * regret)
+            torch.autograd.backward(misfit + regret)
             optimiser.step()
         return logarithms.detach().exp() * scale
 

@@ -43,8 +43,8 @@ Shape random_shape(const std::string& kernel, std::mt19937& random) {
     return {pick({3, 6, 8, 12, 32, 96}), pick({4, keys, keys, keys}), keys, pick({32, 64, 64, 128})};
   }
   if (random() % 2 == 0) {
-    const auto width = [&] { return pick({256, 384, 576, 768, 1024, 1536, 2048, 3072, 4096}); };
-    return {pick({1, 1, 49, 128, 128, 197, 512, 512, 1500, 4096}), 1, width(), width(), 1, 1};
+    const auto width = [&] { return pick({256, 384, 576, 768, 1024, 1536, 2048, 3072, 4096, 8192}); };
+    return {pick({1, 1, 1, 49, 128, 128, 197, 512, 512, 1500, 4096}), 1, width(), width(), 1, 1};
   }
   const std::int64_t level = pick({0, 1, 1, 2, 2, 3, 3, 4, 4});
   const std::int64_t window = pick({1, 1, 3});

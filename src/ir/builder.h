@@ -86,6 +86,8 @@ class Builder {
   /// The first element of an integer or bool tensor, if the host can know it before the run: it is computed
   /// from constants, sizes and elements of inputs.
   std::optional<Index> item(const Tensor& tensor);
+  /// The same for a tensor whose elements count up along `dim` and are otherwise equal, as positions do.
+  std::optional<Index> start_of_run(const Tensor& tensor, int dim);
   /// The first element of a tensor that is a constant or a view of one.
   std::optional<double> constant_item(const Tensor& tensor);
 

@@ -64,6 +64,7 @@ Expr Builder::host_value(const Expr& value, int depth) {
     if (tensor.role == Role::Constant) return element_of(tensor, address);
     if (is_floating(tensor.dtype) || !read_input) return expr;
     const std::optional<Index> symbol = read_input(expr->tensor(), address);
+    if (ir::product(tensor.sizes).is(1)) graph_[expr->tensor()].known_value = symbol;
     return symbol ? cast(Expr(*symbol), expr.type()) : expr;
   };
   return rewriter(value);
@@ -75,6 +76,15 @@ std::optional<Index> Builder::item(const Tensor& tensor) {
   if (value->op == Op::Test && !value->indices[0].varies()) return holds(value->condition()) ? 1 : 0;
   const std::optional<Index> index = as_index(value);
   return index && !index->varies() ? index : std::nullopt;
+}
+
+std::optional<Index> Builder::start_of_run(const Tensor& tensor, int dim) {
+  if (is_floating(tensor.dtype) || ir::product(tensor.sizes).is(0)) return std::nullopt;
+  const Coords axes = axes_for(tensor.sizes);
+  const std::optional<Index> index = as_index(host_value(tensor(axes), 0));
+  if (!index) return std::nullopt;
+  const Index start = *index - axes.at(static_cast<std::size_t>(dim));
+  return start.varies() ? std::nullopt : std::optional(start);
 }
 
 std::optional<double> Builder::constant_item(const Tensor& tensor) {

@@ -38,6 +38,19 @@ Expr position(const Index& index, DType type) {
   return make_expr({.op = Op::Position, .type = type, .indices = {index}});
 }
 
+/// An index that is negative exactly where this one is, without the terms that cannot change that.
+Index leading_digits(const Index& index) {
+  std::int64_t weight = 1;
+  for (const Term& term : index.terms())
+    weight = std::max({weight, term.coefficient, saturating_multiply(term.coefficient, -1)});
+  if (index.terms().size() > 1 && weight > 1 && fits_int32(index.range())) {
+    Index leading = index / weight;
+    if (const Range rest = (index - leading * weight).range(); rest.low >= 0 && rest.high < weight)
+      return leading;
+  }
+  return index / common_factor(index);
+}
+
 Expr operation(Op op, DType type, std::vector<Expr> arguments) {
   return make_expr({.op = op, .type = type, .arguments = std::move(arguments)});
 }
@@ -198,11 +211,10 @@ Expr::Expr(const Condition& condition) {
   }
   // In lowest terms, so that the elements of a vector share one test.
   const bool ordering = condition.kind == Condition::Kind::NonNegative;
-  *this =
-      make_expr({.op = Op::Test,
-                 .type = DType::Bool,
-                 .indices = {ordering ? condition.value / common_factor(condition.value) : condition.value},
-                 .integer = static_cast<std::int64_t>(condition.kind)});
+  *this = make_expr({.op = Op::Test,
+                     .type = DType::Bool,
+                     .indices = {ordering ? leading_digits(condition.value) : condition.value},
+                     .integer = static_cast<std::int64_t>(condition.kind)});
 }
 
 DType Expr::type() const { return node_->type; }

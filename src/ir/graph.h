@@ -31,6 +31,8 @@ struct TensorInfo {
   std::optional<Layout> layout;
   /// Constant only. The memory belongs to the caller.
   std::span<const std::byte> data;
+  /// An input of one element that the host reads as a symbol.
+  std::optional<Index> known_value;
   /// Must exist in memory as it is described, because a custom kernel uses it.
   bool pinned = false;
   /// Its writers each fill a part of their own, so they may run in any order.

@@ -152,7 +152,7 @@ int count_divisions(const Index& index) {
   }));
 }
 
-/// The index with one remainder written through its quotient, if that cancels something.
+/// The index with one remainder written through its quotient, if that cancels the quotient.
 std::optional<Index> cancel_one_remainder(const Index& index) {
   const int divisions = count_divisions(index);
   if (divisions < 2) return std::nullopt;
@@ -163,7 +163,7 @@ std::optional<Index> cancel_one_remainder(const Index& index) {
       const Index scale = exact_quotient(term, remainder.terms().front()).value_or(0);
       const Index expanded = factor->left - factor->left / factor->right * factor->right;
       const Index candidate = index + scale * (expanded - remainder);
-      if (count_divisions(candidate) < divisions + count_divisions(factor->left)) return candidate;
+      if (count_divisions(candidate) <= divisions - 2 + count_divisions(factor->left)) return candidate;
     }
   }
   return std::nullopt;

@@ -100,6 +100,8 @@ CostTerms cost_terms(const ProductProblem& problem, const ProductTile& tile, con
       waves * steps * (tile.ahead > 0 ? 1 - split : 0),
       subgroups * work * a_loads * std::min(1.0, real(problem.rows) / unit.m) * split,
       per_scheduler * work * products * (tile.ahead == 0 ? 1 : 0),
+      waves * steps * (tile.ahead > 0 && tile_units <= 2 ? 1 - split : 0),
+      per_scheduler * work * products * (threads >= 256 ? 1 : 0),
   };
 }
 

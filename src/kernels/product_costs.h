@@ -5,7 +5,7 @@
 namespace pumice::kernels {
 
 /// Counts of what a tile makes the device do, each of which takes some time.
-using CostTerms = std::array<double, 27>;
+using CostTerms = std::array<double, 29>;
 
 /// Of one invocation.
 int estimate_registers(const ProductProblem& problem, const ProductTile& tile);

@@ -82,7 +82,11 @@ ProductProblem describe_product(const ir::Graph& graph, const ir::Node& node) {
   problem.parts = static_cast<int>(product.b.size());
   problem.operand = product.operand;
   problem.a_bytes = bytes_per_entry(graph, product.a, 0);
-  problem.b_bytes = bytes_per_entry(graph, product.b[0], problem.columns * problem.depth);
+  const auto same_weights = [&](const ir::Expr& b) {
+    return ir::tensors_read(b) == ir::tensors_read(product.b[0]);
+  };
+  problem.b_bytes = bytes_per_entry(
+      graph, product.b[0], problem.columns * problem.depth * std::ranges::count_if(product.b, same_weights));
   problem.has_window =
       std::ranges::count_if(product.depth, [](const ir::Index& axis) { return !axis.is_constant(); }) > 1;
   for (const ir::Node& first : node.prologue)

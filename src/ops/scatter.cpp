@@ -80,6 +80,17 @@ Tensor write_all(Context& op, Tensor base, const Writes& writes, std::optional<R
 Tensor write_along(Context& op, const Tensor& base, int dim, const Tensor& index, const Sizes& domain,
                    ir::Element value, std::optional<Reduction> reduction) {
   require_indexable(op, base.sizes[dim], domain);
+  // Positions in a cache are checked on the host, so that an overflow is found before anything is written.
+  const bool may_be_run = !reduction && !is_empty(op, domain) && ir::identical(index.sizes[dim], domain[dim]);
+  if (const std::optional<Index> start = may_be_run ? op.builder().start_of_run(index, dim) : std::nullopt) {
+    if (op.holds(*start < 0) || op.holds(*start > base.sizes[dim] - domain[dim])) {
+      fail(ErrorKind::IndexOutOfRange, "{} indices from {} are out of range for a size of {}",
+           op.hint(domain[dim]), op.hint(*start), op.hint(base.sizes[dim]));
+    }
+    return op.builder().scatter(base, domain, 0, [&](const Coords& at, const Tensor&) {
+      return ir::Write{replaced(at, dim, *start + at[dim]), computed_as(value(at), base.dtype)};
+    });
+  }
   const auto target = [&](const Coords& lane, const Index& number) {
     return inserted(lane, dim,
                     ir::checked_index(element_of(op, index, inserted(lane, dim, number)), base.sizes[dim]));

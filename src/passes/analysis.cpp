@@ -146,10 +146,23 @@ std::vector<ir::Expr> loads_of(const ir::Node& node, ir::TensorId tensor) {
   return loads;
 }
 
-bool fits_one_kernel(const ir::Graph& graph, const ir::Node& node, const Target& target) {
+bool can_be_epilogue(const ir::Graph& graph, const ir::Node& node) {
+  const auto* scatter = std::get_if<ir::Scatter>(&node.primitive);
+  if (scatter == nullptr && !std::holds_alternative<ir::Map>(node.primitive)) return false;
+  const bool ordered =
+      scatter != nullptr && std::any_of(node.axes.end() - scatter->ordered_axes, node.axes.end(),
+                                        [](const ir::Index& axis) { return !axis.is_constant(); });
+  return !ordered && !node.stores.empty() && !runs_at_load(graph, node) &&
+         std::ranges::none_of(node.stores, [&](const ir::Store& store) {
+           return store.value->has_reduce || !loads_of(node, store.tensor).empty();
+         });
+}
+
+bool fits_one_kernel(const ir::Graph& graph, const ir::Node& node, const Target& target,
+                     int further_buffers) {
   int length = 0;
   ir::for_each_node(node, [&](const ir::Expr&) { ++length; });
-  std::int64_t buffers = 1;
+  std::int64_t buffers = 1 + further_buffers;
   int images = 0;
   for (const auto& tensors : {ir::tensors_read(node), ir::tensors_written(node)}) {
     for (const ir::TensorId tensor : tensors) {

@@ -73,7 +73,10 @@ std::int64_t points_of(const ir::Graph& graph, const ir::Expr& expr);
 /// The distinct loads of a tensor.
 std::vector<ir::Expr> loads_of(const ir::Node& node, ir::TensorId tensor);
 /// Whether the device can bind all of a node's tensors, and its code is of a size that compiles quickly.
-bool fits_one_kernel(const ir::Graph& graph, const ir::Node& node, const Target& target);
+bool fits_one_kernel(const ir::Graph& graph, const ir::Node& node, const Target& target,
+                     int further_buffers = 0);
+/// Whether the node is a map or scatter with no order or reduction of its own.
+bool can_be_epilogue(const ir::Graph& graph, const ir::Node& node);
 
 /// Makes a node read the value of a definition in place of its tensor.
 void inline_definition(ir::Node& node, const ir::Node& definition);

@@ -20,9 +20,10 @@ void optimise(ir::Graph& graph, const Target& target) {
   update_in_place(graph, true);
   split_concatenations(graph);
   fold_constants(graph);
+  merge_products(graph, target);
+  pair_rotated_columns(graph, target);
   fuse_epilogues(graph, target);
   inline_cheap_maps(graph, target);
-  merge_products(graph, target);
 }
 
 void find_bounds(ir::Graph& graph) {

@@ -8,18 +8,10 @@
 namespace pumice::passes {
 namespace {
 
-constexpr std::size_t kMostStores = 6;
+constexpr std::size_t kMostStores = 8;
 /// Up to this size it does not matter in which order an output crosses the bus.
 constexpr std::int64_t kSmallOutputBytes = 16384;
 constexpr std::int64_t kLeastOutputRun = 16;
-
-bool can_be_epilogue(const ir::Graph& graph, const ir::Node& node) {
-  const auto* scatter = std::get_if<ir::Scatter>(&node.primitive);
-  if (scatter != nullptr ? scatter->ordered_axes > 0 : !std::holds_alternative<ir::Map>(node.primitive))
-    return false;
-  return node.stores.size() == 1 && !node.stores[0].value->has_reduce && !runs_at_load(graph, node) &&
-         loads_of(node, node.stores[0].tensor).empty();
-}
 
 const ir::Store* store_to(const ir::Node& node, ir::TensorId tensor) {
   const auto found = std::find_if(node.stores.begin(), node.stores.end(),
@@ -74,13 +66,8 @@ class EpilogueFuser {
                                  std::size_t position) {
     const ir::Store* source = store_to(producer, input);
     const std::vector<ir::Expr> loads = loads_of(map, input);
-    if (source == nullptr || !source->condition.empty() || !is_whole(input) || loads.size() != 1 ||
+    if (source == nullptr || !is_whole(producer, input) || loads.size() != 1 ||
         std::holds_alternative<ir::Scatter>(producer.primitive)) {
-      return std::nullopt;
-    }
-    ir::Store store = map.stores[0];
-    if (touches(producer, store.tensor) ||
-        (store_to(producer, store.tensor) != nullptr && !graph_[store.tensor].in_parts)) {
       return std::nullopt;
     }
     const std::optional<ir::Coords> point =
@@ -90,31 +77,40 @@ class EpilogueFuser {
     bool aligned = true;
     ir::Rewriter in_producer;
     in_producer.bind(map.axes, *point);
-    in_producer.before = [&](const ir::Expr& expr) {
-      return ir::identical(expr, loads[0]) ? std::optional(source->value) : std::nullopt;
-    };
-    in_producer.after = [&](const ir::Expr& expr) {
+    in_producer.before = [&](const ir::Expr& expr) -> std::optional<ir::Expr> {
       const ir::Store* other = expr->op == ir::Op::Load ? store_to(producer, expr->tensor()) : nullptr;
-      if (other == nullptr) return expr;
-      aligned &=
-          other->condition.empty() && is_whole(other->tensor) && ir::identical(expr->indices, other->coords);
+      if (other == nullptr) return std::nullopt;
+      const bool beside =
+          ir::identical(expr->indices, loads[0]->indices) && ir::identical(other->coords, source->coords);
+      aligned &= is_whole(producer, other->tensor) && ir::identical(other->condition, source->condition) &&
+                 (beside || ir::identical(in_producer(expr->indices), other->coords));
       return other->value;
     };
-    in_producer.apply(store);
-    if (!aligned || !is_well_placed(producer, store)) return std::nullopt;
-
     ir::Node fused = producer;
     std::erase_if(fused.stores, [&](const ir::Store& old) {
       return is_free(graph_[old.tensor]) && usage_.readers[old.tensor] == std::vector{position};
     });
-    fused.stores.push_back(std::move(store));
+    for (ir::Store store : map.stores) {
+      if (touches(producer, store.tensor) ||
+          (store_to(producer, store.tensor) != nullptr && !graph_[store.tensor].in_parts))
+        return std::nullopt;
+      in_producer.apply(store);
+      if (!source->condition.empty()) {
+        store.condition = store.condition.empty() ? source->condition
+                                                  : ir::branch(source->condition, store.condition, false);
+      }
+      if (!aligned || !is_well_placed(producer, store)) return std::nullopt;
+      fused.stores.push_back(std::move(store));
+    }
     add_sources(fused, map);
     if (fused.stores.size() > kMostStores || !fits_one_kernel(graph_, fused, target_)) return std::nullopt;
     return fused;
   }
 
-  bool is_whole(ir::TensorId tensor) const {
-    return usage_.writers[tensor].size() == 1 && graph_[tensor].role == ir::Role::Intermediate;
+  /// Whether one store of the producer writes all of the tensor, each element once.
+  bool is_whole(const ir::Node& producer, ir::TensorId tensor) const {
+    return usage_.writers[tensor].size() == 1 && graph_[tensor].role == ir::Role::Intermediate &&
+           std::ranges::count(producer.stores, tensor, &ir::Store::tensor) == 1;
   }
 
   /// Whether the producer's kernel would write the store in a good order, and compute its value once.
@@ -185,6 +181,7 @@ void split_concatenations(ir::Graph& graph) {
     const bool eligible = is_inlinable(graph, usage, position) && !fixed[node.stores[0].tensor];
     const auto concatenation = eligible ? as_concatenation(node) : std::nullopt;
     std::vector<ir::Node> pieces;
+    std::set<ir::TensorId> sources;
     for (const Part& part : concatenation ? concatenation->second : std::vector<Part>()) {
       ir::Sizes sizes = ir::extents_of(node.axes);
       sizes[concatenation->first] = part.end - part.start;
@@ -192,8 +189,9 @@ void split_concatenations(ir::Graph& graph) {
       ir::Coords place = axes;
       place[concatenation->first] = place[concatenation->first] + part.start;
       const ir::Expr value = ir::substitute(part.value, node.axes, place);
-      // Only a copy of a whole result can become an epilogue.
+      // Only a copy of a whole result, used once, is worth becoming an epilogue.
       if (value->op != ir::Op::Load || !is_free(graph[value->tensor()]) || fixed[value->tensor()] ||
+          !sources.insert(value->tensor()).second ||
           !ir::identical(ir::product(graph[value->tensor()].sizes), ir::product(sizes))) {
         break;
       }

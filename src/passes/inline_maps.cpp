@@ -21,6 +21,7 @@ constexpr double kWorkPerDispatch = 50000;
 /// The cost of writing and reading one element, in scalar operations.
 constexpr double kWorkPerElement = 16;
 constexpr double kLoadWork = 4;
+constexpr double kOperationsAsSlowAsDispatch = 300;
 
 bool is_custom(const ir::Node& node) { return std::holds_alternative<ir::Custom>(node.primitive); }
 
@@ -42,6 +43,7 @@ bool is_view(const ir::Graph& graph, const ir::Node& definition) {
   });
   if (length > kLongestView || value->has_reduce) return false;
   if (!value->has_load) return true;
+  if (value->op == ir::Op::Negate) value = ir::Expr(value->arguments[0]);
   if (value->op == ir::Op::Cast && size_of(value->values) >= size_of(value->arguments[0]->values))
     value = value->arguments[0];
   return value->op == ir::Op::Load && graph[value->tensor()].role != ir::Role::Input &&
@@ -259,7 +261,11 @@ void stage_inputs(ir::Graph& graph) {
     const ir::TensorId staged = graph.add_intermediate(graph[input].sizes, graph[input].dtype).id;
     for (const std::size_t reader : usage.readers[input])
       redirect_loads(graph, graph.nodes[reader], input, staged);
-    copies.push_back(make_copy(graph, input, staged));
+    // An integer that the host has read already needs no copy, and simplifies as an index.
+    const std::optional<ir::Index> known = graph[input].known_value;
+    const ir::Tensor copy = graph.handle(staged);
+    copies.push_back(known ? ir::make_definition(copy, ir::cast(ir::Expr(*known), copy.dtype), {})
+                           : make_copy(graph, input, staged));
   }
   graph.nodes.insert(graph.nodes.begin(), copies.begin(), copies.end());
 }
@@ -319,8 +325,11 @@ void inline_cheap_maps(ir::Graph& graph, const Target& target) {
       evaluations += count_evaluations(graph, graph.nodes[reader], store.tensor);
     const auto count = static_cast<double>(element_count(graph, store.tensor));
     const double repeated = (evaluations - count) * (work_of(store.value) - kLoadWork);
-    const bool cheap =
-        repeated <= kWorkPerDispatch * target.capabilities.compute_units + kWorkPerElement * count;
+    // However little work there is, each further reader's code gets longer, and so does its latency.
+    const double delay =
+        static_cast<double>(readers.size() - 1) * work_of(store.value) / kOperationsAsSlowAsDispatch;
+    const bool cheap = repeated <= (1 - delay) * kWorkPerDispatch * target.capabilities.compute_units +
+                                       kWorkPerElement * count;
     if (runs_at_load(graph, definition) ? !expands(graph, definition, source_bytes) : !cheap) continue;
 
     std::vector<ir::Node> fused;

@@ -28,27 +28,20 @@ std::optional<Fingerprint> sibling_key(const ir::Graph& graph, const ir::Node& n
   return key.add(product->batch_axes).add(static_cast<int>(product->operand));
 }
 
-/// `second` with the product of `first` as a further result, if it reads that at its own coordinates.
-std::optional<ir::Node> as_further_result(const ir::Node& first, const ir::Node& second) {
-  if (first.stores.size() != 1 || !ir::identical(first.axes, second.axes)) return std::nullopt;
-  const ir::Store& store = first.stores[0];
-  const std::vector<ir::Expr> loads = loads_of(second, store.tensor);
-  if (!store.condition.empty() || loads.size() != 1 || !ir::identical(loads[0]->indices, store.coords))
-    return std::nullopt;
+/// One product with the results of both.
+ir::Node as_two_results(const ir::Node& first, const ir::Node& second) {
   ir::Rewriter renumber;
   renumber.before = [](const ir::Expr& expr) {
     return expr->op == ir::Op::Result ? std::optional(ir::result(1, expr.type())) : std::nullopt;
   };
-  ir::Rewriter from_registers;
-  from_registers.before = [&](const ir::Expr& expr) {
-    return ir::identical(expr, loads[0]) ? std::optional(renumber(store.value)) : std::nullopt;
-  };
-  ir::Node joined = second;
-  for (ir::Store& own : joined.stores) from_registers.apply(own);
-  if (!loads_of(joined, store.tensor).empty()) return std::nullopt;
+  ir::Node joined = first;
+  for (ir::Store store : second.stores) {
+    renumber.apply(store);
+    joined.stores.push_back(std::move(store));
+  }
   auto& product = std::get<ir::Product>(joined.primitive);
-  product.b.push_back(ir::substitute(product_of(first).b[0], product_of(first).depth, product.depth));
-  add_sources(joined, first);
+  product.b.push_back(ir::substitute(product_of(second).b[0], product_of(second).depth, product.depth));
+  add_sources(joined, second);
   return joined;
 }
 
@@ -172,25 +165,27 @@ bool are_independent(const ir::Node& first, const ir::Node& second) {
          disjoint(ir::tensors_written(first), ir::tensors_written(second));
 }
 
+/// Joins two products whose results only one map reads, which can then be the epilogue of both.
 void combine_results(ir::Graph& graph, const Target& target) {
   const Usage usage(graph);
   Hazards hazards(graph);
-  std::map<Fingerprint, std::size_t> latest;
+  std::map<std::pair<Fingerprint, std::size_t>, std::size_t> waiting;
   for (std::size_t position = 0; position < graph.nodes.size(); ++position) {
     ir::Node& node = graph.nodes[position];
-    if (const std::optional<Fingerprint> key = sibling_key(graph, node)) {
-      const auto [entry, first_of_kind] = latest.try_emplace(*key, position);
-      ir::Node& earlier = graph.nodes[entry->second];
-      const ir::TensorId passed = earlier.stores[0].tensor;
-      const bool only_here = !first_of_kind && is_free(graph[passed]) && usage.writers[passed].size() == 1 &&
-                             usage.readers[passed] == std::vector{position} &&
-                             hazards.commutes_since(earlier, entry->second);
-      std::optional<ir::Node> joined = only_here ? as_further_result(earlier, node) : std::nullopt;
-      entry->second = position;
-      if (joined && fits_one_kernel(graph, *joined, target)) {
-        clear(earlier);
-        node = std::move(*joined);
-        latest.erase(entry);
+    const std::optional<Fingerprint> key = sibling_key(graph, node);
+    const std::vector<std::size_t>& readers =
+        key ? usage.readers[node.stores[0].tensor] : std::vector<std::size_t>();
+    if (key && readers.size() == 1 && can_be_epilogue(graph, graph.nodes[readers[0]])) {
+      const auto [entry, is_first] =
+          waiting.try_emplace({Fingerprint(*key).add(node.axes.back().fingerprint()), readers[0]}, position);
+      ir::Node& first = graph.nodes[entry->second];
+      if (!is_first && hazards.commutes_since(node, entry->second) && are_independent(first, node)) {
+        if (ir::Node joined = as_two_results(first, node); fits_one_kernel(graph, joined, target)) {
+          first = std::move(joined);
+          clear(node);
+          hazards.note(first, entry->second);
+          waiting.erase(entry);
+        }
       }
     }
     hazards.note(node, position);

@@ -39,6 +39,9 @@ void fuse_epilogues(ir::Graph& graph, const Target& target);
 /// Joins products of the same left operand: side by side, or into one epilogue if that combines them.
 void merge_products(ir::Graph& graph, const Target& target);
 
+/// Makes a product compute the columns that a rotary embedding mixes as its two results.
+void pair_rotated_columns(ir::Graph& graph, const Target& target);
+
 /// Gives the results of nodes that depend only on constants the role Folded, and moves those nodes to the
 /// front.
 void fold_constants(ir::Graph& graph);
