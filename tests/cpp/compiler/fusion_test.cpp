@@ -73,7 +73,7 @@ struct FusionCase {
 
 const std::vector<FusionCase> kFusionCases = {
     {"bottleneck", bottleneck, "map product product+product product product rows"},
-    {"squeeze_and_excite", squeeze_and_excite, "map product window rows product product product"},
+    {"squeeze_and_excite", squeeze_and_excite, "map product window product product product"},
     {"concatenation", branches_joined, "map product+product product rows"},
     {"gated_layer", gated_layer, "map product rows product product"},
     {"attention", [](Sketch& op) { return attention_in_pieces(op, 50); }, "map+map product attention product rows"},
