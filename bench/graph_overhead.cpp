@@ -3,30 +3,16 @@
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
-#include <algorithm>
-#include <chrono>
 #include <cstring>
 
 #include "pumice/compute_graph.h"
+#include "timing.h"
 
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-/// Calls `work` for `seconds` to warm up, then for as long again.
 void report(std::string_view name, double seconds, const std::function<void(std::int64_t)>& work) {
-  std::vector<double> microseconds;
-  for (int pass = 0; pass < 2; ++pass) {
-    microseconds.clear();
-    for (const auto end = Clock::now() + std::chrono::duration<double>(seconds); Clock::now() < end;) {
-      const auto start = Clock::now();
-      work(std::ssize(microseconds));
-      microseconds.push_back(std::chrono::duration<double, std::micro>(Clock::now() - start).count());
-    }
-  }
-  std::ranges::sort(microseconds);
-  fmt::println("{:<32} median {:7.2f} us   p90 {:7.2f} us", name, microseconds[microseconds.size() / 2],
-               microseconds[microseconds.size() * 9 / 10]);
+  const bench::Times times = bench::time_repeatedly(seconds, work);
+  fmt::println("{:<32} median {:7.2f} us   p90 {:7.2f} us", name, times.median, times.p90);
 }
 
 }  // namespace

@@ -3,9 +3,9 @@
 #include <fmt/base.h>
 
 #include <CLI/CLI.hpp>
-#include <chrono>
 
 #include "pumice/compute_graph.h"
+#include "timing.h"
 
 namespace {
 
@@ -33,11 +33,7 @@ ValueRef add_elementwise_pair(ComputeGraph& graph, ValueRef x) {
   return graph.add_operator("aten.mul.Tensor", {graph.add_operator("aten.sigmoid.default", {x}), x});
 }
 
-double milliseconds_of(const std::function<void()>& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
-}
+double milliseconds_of(const std::function<void()>& work) { return bench::microseconds_of(work) / 1000; }
 
 }  // namespace
 

@@ -50,6 +50,25 @@ TEST(Pte, ReadsInlineConstants) {
   EXPECT_THAT(elements_of<float>(model.run({kPair})[0]), ElementsAre(20, 60));
 }
 
+TEST(Pte, CallsACustomOperatorInsideAndOutsideADelegate) {
+  const CustomOperator square = [](ComputeGraph& graph, const OperatorCall& call) {
+    return graph.add_operator("aten.mul.Tensor", {call.arguments.at(0), call.arguments.at(0)});
+  };
+  const std::string blob = delegate_of(
+      "{values: [" + kGraphVector + "," + kGraphVector +
+      R"(], inputs: [0], outputs: [1], calls: [{name: "demo.square.default", arguments: [0, 1]}]})");
+  const std::string kernel_call =
+      program_of("values: [" + kPlanVector + "," + kPlanVector +
+                 R"(], inputs: [0], outputs: [1], operators: [{name: "demo::square", overload: "out"}],
+      chains: [{steps: [{action_type: Kernel, action: {arguments: [0, 1, 1]}}]}])");
+  for (const auto& [name, file] :
+       {std::pair("demo.square.default", delegating_program(blob, {kPlanVector}, {kPlanVector})),
+        std::pair("demo::square.out", kernel_call)}) {
+    Model model(buffer_of(file), {.graph = {.custom_operators = {{name, square}}}});
+    EXPECT_THAT(elements_of<float>(model.run({kPair})[0]), ElementsAre(100, 400));
+  }
+}
+
 TEST(Pte, ADelegateReturnsAConstantFromItsOwnBytes) {
   const std::string blob = delegate_of(
       "{values: [{content_type: Tensor, content: {dtype: 5, sizes: [2]}}], outputs: [0], constants: "
