@@ -11,6 +11,7 @@
 #include "formats/pte/vulkan_delegate.h"
 #include "formats/tensor_data.h"
 #include "ops/operators.h"
+#include "runtime/custom_operators.h"
 
 namespace pumice::formats {
 namespace {
@@ -27,8 +28,9 @@ MethodInfo describe_method(const Method& method, const Program& program, const G
     if (const auto* call = std::get_if<Call>(&instruction)) ++calls[call->name];
   }
   for (const auto& [name, count] : calls) {
-    info.operators.push_back(
-        {std::string(name), count, options.custom_operators.contains(name) || ops::is_supported(name)});
+    info.operators.push_back({std::string(name), count,
+                              runtime::find_custom_operator(options.custom_operators, name) != nullptr ||
+                                  ops::is_supported(name)});
   }
   for (const Value& value : method.values) {
     const auto* state = std::get_if<State>(&value);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/custom_operators.h"
 #include "runtime/graph_state.h"
 #include "runtime/overloaded.h"
 #include "runtime/resident_tensor.h"
@@ -259,16 +260,16 @@ ValueRef ComputeGraph::add_symint(std::int64_t value, const SymIntOptions& optio
 }
 
 bool ComputeGraph::supports_operator(std::string_view name) const {
-  return state_->options.custom_operators.contains(name) || ops::is_supported(name);
+  return runtime::find_custom_operator(state_->options.custom_operators, name) != nullptr ||
+         ops::is_supported(name);
 }
 
 ValueRef ComputeGraph::add_operator(std::string_view name, const std::vector<Argument>& arguments,
                                     const CallOptions& options) {
   return state_->build("add_operator", [&] {
-    const auto custom = state_->options.custom_operators.find(name);
+    const auto* custom = runtime::find_custom_operator(state_->options.custom_operators, name);
     // Within its own expansion, a custom operator's name means the built-in one.
-    if (custom != state_->options.custom_operators.end() &&
-        std::ranges::find(state_->expanding, name) == state_->expanding.end()) {
+    if (custom != nullptr && std::ranges::find(state_->expanding, custom->first) == state_->expanding.end()) {
       return runtime::expand_custom_operator(*state_, *custom, arguments, options);
     }
     return state_->add_call({std::string(name), arguments, options});

@@ -61,10 +61,8 @@ TEST(Pte, CallsACustomOperatorInsideAndOutsideADelegate) {
       program_of("values: [" + kPlanVector + "," + kPlanVector +
                  R"(], inputs: [0], outputs: [1], operators: [{name: "demo::square", overload: "out"}],
       chains: [{steps: [{action_type: Kernel, action: {arguments: [0, 1, 1]}}]}])");
-  for (const auto& [name, file] :
-       {std::pair("demo.square.default", delegating_program(blob, {kPlanVector}, {kPlanVector})),
-        std::pair("demo::square.out", kernel_call)}) {
-    Model model(buffer_of(file), {.graph = {.custom_operators = {{name, square}}}});
+  for (const std::string& file : {delegating_program(blob, {kPlanVector}, {kPlanVector}), kernel_call}) {
+    Model model(buffer_of(file), {.graph = {.custom_operators = {{"demo.square", square}}}});
     EXPECT_THAT(elements_of<float>(model.run({kPair})[0]), ElementsAre(100, 400));
   }
 }
