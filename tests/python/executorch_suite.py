@@ -5,6 +5,7 @@ Each case is exported with no delegate and with the Vulkan partitioner. `make te
 
 import collections
 import copy
+import types
 
 import pytest
 import torch
@@ -18,6 +19,8 @@ OUTCOMES = ["passed", "refused", "wrong", "not exported"]
 
 class CaseRunner:
     """Stands in for the suite's `test_runner` fixture."""
+
+    _flow = types.SimpleNamespace(quantize=False)
 
     def __init__(self, vulkan, folder, record):
         self.vulkan, self.folder, self.record = vulkan, folder, record
