@@ -76,6 +76,8 @@ Value lower_arange(Context& op) {
 Value lower_linspace(Context& op) {
   const DType dtype = op.dtype("dtype", DType::Float32);
   const Index steps = op.index("steps");
+  require(sizes_of(op.value("start")).empty() && sizes_of(op.value("end")).empty(),
+          "the ends must have rank 0");
   const Expr start = computed_as(element_of(op, op.value("start")), dtype);
   const Expr end = computed_as(element_of(op, op.value("end")), dtype);
   return op.map({steps}, dtype, [&](const Coords& at) {
@@ -145,7 +147,8 @@ constexpr Operator kCreation[] = {
     {"arange", "Scalar end, OPTIONS", lower_arange},
     {"arange.start", "Scalar start, Scalar end, OPTIONS", lower_arange},
     {"arange.start_step", "Scalar start, Scalar end, Scalar step=1, OPTIONS", lower_arange},
-    {"linspace", "Scalar start, Scalar end, int steps, OPTIONS", lower_linspace},
+    {"linspace linspace.Tensor_Tensor linspace.Tensor_Scalar linspace.Scalar_Tensor",
+     "Operand start, Operand end, int steps, OPTIONS", lower_linspace},
     {"eye", "int n, OPTIONS", lower_eye},
     {"eye.m", "int n, int m, OPTIONS", lower_eye},
     {"one_hot", "Tensor self, int num_classes=-1", lower_one_hot},

@@ -9,31 +9,58 @@
 namespace pumice::ops {
 namespace {
 
-/// A scan reads this many elements for each result, and recurses on the totals of such blocks.
-constexpr int kScanBlock = 32;
-/// Rows up to this long are scanned in one step.
-constexpr int kShortScan = 128;
-/// The first pass of a sort compares all pairs within runs of this length. Later ones merge this many runs.
-constexpr int kFirstRun = 512;
-constexpr int kMergedRuns = 16;
+/// How much one step takes on. A small tensor gets few dispatches, and a large one little work for each
+/// element.
+struct RowPlan {
+  /// Rows up to this long are scanned in one step.
+  int short_scan;
+  /// A longer scan reads this many elements for each result, and recurses on the totals of such blocks.
+  int scan_block;
+  /// The first pass of a sort compares all pairs within runs of this length.
+  int first_run;
+  /// Each later pass merges this many runs.
+  int merged_runs;
+};
+
+RowPlan plan_for(Context& op, const Tensor& rows) {
+  constexpr std::int64_t kLargeTensor = 1 << 17;
+  return op.hint(ir::product(rows.sizes)) < kLargeTensor ? RowPlan{128, 32, 512, 16} : RowPlan{8, 8, 32, 8};
+}
 
 Coords in_row(const Coords& at, const Index& position) { return join({before_last(at, 1), {position}}); }
 
-/// The reduction of those of `count` elements from `first` that lie at or before `last`.
-Expr fold_up_to(Context& op, const Tensor& rows, const Coords& at, Reduction reduction, const Index& first,
-                const Index& count, const Index& last) {
+/// Whether the element at `other` belongs to the segment of the one at `own`.
+Expr same_segment(Context& op, const std::optional<Tensor>& segments, const Coords& own, const Index& other) {
+  return segments ? element_of(op, *segments, own) == element_of(op, *segments, in_row(own, other))
+                  : Expr(true);
+}
+
+/// The reduction of those of `count` elements from `first` that lie at or before `at`, in its segment.
+Expr fold_up_to(Context& op, const Tensor& rows, const std::optional<Tensor>& segments, const Coords& at,
+                Reduction reduction, const Index& first, const Index& count) {
   return op.reduce(reduction, {count}, [&](const Coords& offset) {
-    const Expr element = rows(in_row(at, first + offset[0]));
-    return branch(first + offset[0] <= last, element, ir::identity_of(reduction, element.type()));
+    const Index position = first + offset[0];
+    const Expr element = rows(in_row(at, position));
+    const Expr identity = ir::identity_of(reduction, element.type());
+    return branch(position <= at.back(), select(same_segment(op, segments, at, position), element, identity),
+                  identity);
   });
+}
+
+/// Makes floats into integers in the same order, which are much cheaper to compare than floats with NaN.
+Expr sorting_key(const Expr& value) {
+  if (value.type() != DType::Float32) return value;
+  const Expr bits = ir::call("floatBitsToInt", DType::Int32, {value});
+  return select(is_nan(value), INT32_MAX, select(bits < 0, -(bits & INT32_MAX), bits));
 }
 
 /// Merges sorted runs of `run` elements, `ways` at a time. An element's place is the number that precede it.
 Tensor merge_runs(Context& op, const Tensor& rows, const Tensor& order, std::int64_t run, const Index& ways,
                   bool descending) {
   const Index& length = rows.sizes.back();
-  const Tensor keys =
-      op.map(rows.sizes, rows.dtype, [&](const Coords& at) { return take_from_row(rows, order, at); });
+  const DType key_dtype = ir::register_type(rows.dtype) == DType::Float32 ? DType::Int32 : rows.dtype;
+  const Tensor keys = op.map(rows.sizes, key_dtype,
+                             [&](const Coords& at) { return sorting_key(take_from_row(rows, order, at)); });
   const Tensor places = op.map(rows.sizes, DType::Int32, [&](const Coords& at) {
     const Index first = op.holds(ways * run >= length) ? 0 : at.back() / (ways * run) * (ways * run);
     return Expr(first) + op.reduce(Reduction::Sum, {ways}, [&](const Coords& way) {
@@ -65,24 +92,38 @@ Tensor rows_back_along_dim(Context& op, const Tensor& rows) {
   return move_dim(op, rows, rows.rank() - 1, op.dim("dim", rows.rank()));
 }
 
-Tensor scan_rows(Context& op, const Tensor& rows, Reduction reduction) {
+Tensor scan_rows(Context& op, const Tensor& rows, Reduction reduction,
+                 const std::optional<Tensor>& segments) {
   const Index& length = rows.sizes.back();
-  if (op.bound(length) <= kShortScan) {
-    return op.map(rows.sizes, rows.dtype, [&](const Coords& at) {
-      return fold_up_to(op, rows, at, reduction, 0, length, at.back());
-    });
+  const RowPlan plan = plan_for(op, rows);
+  if (op.bound(length) <= plan.short_scan) {
+    return op.map(rows.sizes, rows.dtype,
+                  [&](const Coords& at) { return fold_up_to(op, rows, segments, at, reduction, 0, length); });
   }
-  const Tensor totals = op.map(
-      in_row(rows.sizes, ceil_div(length, kScanBlock)), ir::register_type(rows.dtype), [&](const Coords& at) {
-        return fold_up_to(op, rows, at, reduction, at.back() * kScanBlock, kScanBlock, length - 1);
+  const Index block = plan.scan_block;
+  const auto for_each_block = [&](const Tensor& tensor, DType dtype,
+                                  FunctionRef<Expr(const Coords&, const Index&)> value) {
+    return op.map(in_row(tensor.sizes, ceil_div(length, block)), dtype, [&](const Coords& at) {
+      return value(in_row(at, min(at.back() * block + block, length) - 1), at.back() * block);
+    });
+  };
+  const Tensor totals =
+      for_each_block(rows, ir::register_type(rows.dtype), [&](const Coords& last, const Index& first) {
+        return fold_up_to(op, rows, segments, last, reduction, first, block);
       });
-  const Tensor carried = scan_rows(op, totals, reduction);
+  std::optional<Tensor> last_segments;
+  if (segments) {
+    last_segments = for_each_block(*segments, segments->dtype,
+                                   [&](const Coords& last, const Index&) { return (*segments)(last); });
+  }
+  const Tensor carried = scan_rows(op, totals, reduction, last_segments);
   return op.map(rows.sizes, rows.dtype, [&](const Coords& at) {
-    const Index block = at.back() / kScanBlock;
-    const Expr own = fold_up_to(op, rows, at, reduction, block * kScanBlock, kScanBlock, at.back());
+    const Index number = at.back() / block;
+    const Expr own = fold_up_to(op, rows, segments, at, reduction, number * block, block);
+    const Expr identity = ir::identity_of(reduction, own.type());
     const Expr earlier =
-        branch(block > 0, carried(in_row(at, block - 1)), ir::identity_of(reduction, own.type()));
-    return ir::combine(reduction, earlier, own);
+        select(same_segment(op, segments, at, number * block - 1), carried(in_row(at, number - 1)), identity);
+    return ir::combine(reduction, branch(number > 0, earlier, identity), own);
   });
 }
 
@@ -97,8 +138,9 @@ Tensor sorting_order(Context& op, const Tensor& rows, bool descending) {
   if (is_empty(op, rows.sizes)) return order;
   if (op.holds(length > 1 << 30))
     fail(ErrorKind::Unsupported, "a row of {} elements is too long to sort", op.hint(length));
+  const RowPlan plan = plan_for(op, rows);
   for (std::int64_t run = 1; op.holds(length > run);) {
-    const int most_ways = run == 1 ? kFirstRun : kMergedRuns;
+    const int most_ways = run == 1 ? plan.first_run : plan.merged_runs;
     order = merge_runs(op, rows, order, run,
                        op.holds(length > run * most_ways) ? most_ways : ceil_div(length, run), descending);
     run *= most_ways;

@@ -9,8 +9,10 @@ namespace pumice::ops {
 Tensor rows_along_dim(Context& op, const Tensor& tensor);
 Tensor rows_back_along_dim(Context& op, const Tensor& rows);
 
-/// The running reduction, each element included.
-Tensor scan_rows(Context& op, const Tensor& rows, Reduction reduction);
+/// The running reduction, each element included. It starts afresh wherever `segments` changes, which has
+/// sorted rows and broadcasts to `rows`.
+Tensor scan_rows(Context& op, const Tensor& rows, Reduction reduction,
+                 const std::optional<Tensor>& segments = {});
 /// For each element in row-major order, how many up to it are not zero.
 Tensor running_count(Context& op, const Tensor& mask);
 

@@ -1,5 +1,5 @@
-// Operators that write into a copy of a tensor. Writes that meet at one element take effect in index order,
-// as on PyTorch's CPU, so every run gives the same bits.
+// Operators that write into a copy of a tensor. Where writes meet at one element the last wins, as on
+// PyTorch's CPU, and sums are taken in a fixed order, so every run gives the same bits.
 #include <algorithm>
 #include <array>
 
@@ -14,12 +14,11 @@
 namespace pumice::ops {
 namespace {
 
-/// Up to this many replacing writes are simply made one after another.
-constexpr int kFewWrites = 16;
-/// Up to this many are compared in pairs to find which are overwritten. More are sorted.
+/// Up to this many replacing writes, or accumulating ones, are simply made one after another.
+constexpr int kFewReplacements = 16;
+constexpr int kFewAccumulations = 128;
+/// Up to this many are compared in pairs to find which are overwritten. More are sorted by their target.
 constexpr int kComparedWrites = 2048;
-/// The most writes that one invocation makes in one dispatch.
-constexpr int kWritesPerDispatch = 1 << 14;
 
 /// `count` writes for each lane. Lanes never write the same element.
 struct Writes {
@@ -31,49 +30,57 @@ struct Writes {
   Tensor keys;
 };
 
+ir::Write planned_write(const Tensor& written, const Coords& target, const Expr& given,
+                        std::optional<Reduction> reduction, const Expr& condition = {}) {
+  const Expr value = computed_as(given, written.dtype);
+  return {target, reduction ? ir::combine(*reduction, written(target), value) : value, condition};
+}
+
 /// Marks the last occurrence of each key in its row.
 Tensor last_occurrences(Context& op, const Tensor& keys) {
   const int last = keys.rank() - 1;
-  const Index& count = keys.sizes[last];
-  if (op.bound(count) <= kComparedWrites) {
-    return op.map(keys.sizes, DType::Bool, [&](const Coords& at) {
-      return op.reduce(Reduction::Minimum, {count}, [&](const Coords& other) {
-        return Expr(other[0] <= at[last]) | (keys(replaced(at, last, other[0])) != keys(at));
-      });
+  return op.map(keys.sizes, DType::Bool, [&](const Coords& at) {
+    return op.reduce(Reduction::Minimum, {keys.sizes[last]}, [&](const Coords& other) {
+      return Expr(other[0] <= at[last]) | (keys(replaced(at, last, other[0])) != keys(at));
     });
-  }
-  const Tensor order = sorting_order(op, keys, false);
-  const Tensor marks = op.builder().scatter(
-      filled(op, keys.sizes, DType::Int32, 0), keys.sizes, 0, [&](const Coords& at, const Tensor&) {
-        const Expr next = take_from_row(keys, order, replaced(at, last, min(at[last] + 1, count - 1)));
-        return ir::Write{replaced(at, last, ir::checked_index(order(at), count)),
-                         Expr(at[last] == count - 1) | (next != take_from_row(keys, order, at))};
-      });
-  return convert(op, marks, DType::Bool);
+  });
 }
 
-Tensor write_all(Context& op, Tensor base, const Writes& writes, std::optional<Reduction> reduction) {
-  if (is_empty(op, join({writes.lanes, {writes.count}}))) return base;
-  const auto write = [&](const Coords& at, const Tensor& written, const Index& first) {
-    const Coords target = writes.target(before_last(at, 1), first + at.back());
-    const Expr value = computed_as(writes.value(before_last(at, 1), first + at.back()), written.dtype);
-    return ir::Write{target, reduction ? ir::combine(*reduction, written(target), value) : value};
+/// Sorting brings the writes to one element together. The last of them writes for all, so none collide.
+Tensor write_sorted(Context& op, const Tensor& base, const Writes& writes,
+                    std::optional<Reduction> reduction) {
+  const Sizes domain = join({writes.lanes, {writes.count}});
+  const Tensor order = sorting_order(op, writes.keys, false);
+  const Tensor keys = op.map(order.sizes, writes.keys.dtype,
+                             [&](const Coords& at) { return take_from_row(writes.keys, order, at); });
+  const auto number_at = [&](const Coords& at) {
+    return ir::checked_index(element_of(op, order, at), writes.count);
   };
-  if (!reduction && op.bound(writes.count) > kFewWrites) {
-    const Tensor survivors = last_occurrences(op, writes.keys);
-    return op.builder().scatter(base, join({writes.lanes, {writes.count}}), 0,
-                                [&](const Coords& at, const Tensor& written) {
-                                  ir::Write survivor = write(at, written, 0);
-                                  survivor.condition = element_of(op, survivors, at);
-                                  return survivor;
-                                });
-  }
-  for (std::int64_t first = 0; op.holds(writes.count > first); first += kWritesPerDispatch) {
-    base = op.builder().scatter(
-        base, join({writes.lanes, {min(writes.count - first, kWritesPerDispatch)}}), 1,
-        [&](const Coords& at, const Tensor& written) { return write(at, written, first); });
-  }
-  return base;
+  Tensor values = op.map(domain, ir::register_type(base.dtype), [&](const Coords& at) {
+    return computed_as(writes.value(before_last(at, 1), number_at(at)), base.dtype);
+  });
+  if (reduction) values = scan_rows(op, values, *reduction, keys);
+  return op.builder().scatter(base, domain, 0, [&](const Coords& at, const Tensor& written) {
+    const Coords next = join({before_last(at, 1), {min(at.back() + 1, writes.count - 1)}});
+    const Expr is_last =
+        Expr(at.back() == writes.count - 1) | (element_of(op, keys, next) != element_of(op, keys, at));
+    return planned_write(written, writes.target(before_last(at, 1), number_at(at)), values(at), reduction,
+                         is_last);
+  });
+}
+
+Tensor write_all(Context& op, const Tensor& base, const Writes& writes, std::optional<Reduction> reduction) {
+  const Sizes domain = join({writes.lanes, {writes.count}});
+  if (is_empty(op, domain)) return base;
+  const bool in_order = op.bound(writes.count) <= (reduction ? kFewAccumulations : kFewReplacements);
+  if (!in_order && (reduction || op.bound(writes.count) > kComparedWrites))
+    return write_sorted(op, base, writes, reduction);
+  const Value survivors = in_order ? Value(true) : last_occurrences(op, writes.keys);
+  return op.builder().scatter(base, domain, in_order ? 1 : 0, [&](const Coords& at, const Tensor& written) {
+    const Coords lane = before_last(at, 1);
+    return planned_write(written, writes.target(lane, at.back()), writes.value(lane, at.back()), reduction,
+                         element_of(op, survivors, at));
+  });
 }
 
 /// Writes value(at) at `at` with its coordinate `dim` replaced by the index, which broadcasts to `domain`.

@@ -1,5 +1,7 @@
 """ExecuTorch's own operators, and the quantised ones, against their definitions in PyTorch."""
 
+import copy
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -92,18 +94,26 @@ def test_linears_with_quantised_weights(rows, each_tier):
     assert_matches(pumice.compile(layer, x, device=each_tier)(x), expected)
 
 
-def call_as_a_file_would(operator, arguments, like, x, device):
-    """Runs an operator on padded arguments, which its Python definition would refuse."""
+def declared(name, arguments):
+    """An operator that only ExecuTorch's runtime knows gets a schema from its arguments."""
+    if not hasattr(vulkan, name):
+        types = {torch.Tensor: "Tensor", float: "float", int: "int", bool: "bool", str: "str", list: "int[]"}
+        parameters = ", ".join(f"{types[type(argument)]} a{i}" for i, argument in enumerate(arguments))
+        torch.library.define(f"et_vk::{name}", f"({parameters}) -> Tensor")
+    return getattr(vulkan, name).default
+
+
+def call_as_a_file_would(name, x, arguments, like, device):
+    """Runs an operator without its Python definition, which would refuse padded arguments."""
     constants = [argument for argument in arguments if isinstance(argument, torch.Tensor)]
-    program = torch.export.export(Layer(lambda x, *_: x.new_zeros(like.shape), *constants), (x,))
+    program = torch.export.export(
+        Layer(lambda x, *_: x.new_zeros(like.shape, dtype=like.dtype), *constants), (x,)
+    )
     *buffers, first = program.graph.find_nodes(op="placeholder")
     (result,) = program.graph.output_node().args[0]
     given = iter(buffers)
-    result.target, result.kwargs = operator, {}
-    result.args = (
-        first,
-        *(next(given) if isinstance(argument, torch.Tensor) else argument for argument in arguments),
-    )
+    result.target, result.kwargs = declared(name, (x, *arguments)), {}
+    result.args = (first, *(next(given) if isinstance(each, torch.Tensor) else each for each in arguments))
     return pumice.compile(program, device=device)(x)
 
 
@@ -113,10 +123,8 @@ def test_a_static_int8_linear(rows, each_tier):
     expected = quantise(F.linear(dequantise(x), weight * scale[:, None], bias).relu())
     sums = padded(weight.sum(1, dtype=torch.int32))
     arguments = (X_SCALE, X_ZERO, weight, sums, padded(scale), Y_SCALE, Y_ZERO, padded(bias), "relu")
-    operator = vulkan.q8ta_linear_gemv if rows == 1 else vulkan.q8ta_linear
-    assert_within_one_step(
-        call_as_a_file_would(operator.default, arguments, expected, x, each_tier), expected
-    )
+    operator = "q8ta_linear_gemv" if rows == 1 else "q8ta_linear"
+    assert_within_one_step(call_as_a_file_would(operator, x, arguments, expected, each_tier), expected)
 
 
 # Input channels, output channels, kernel, stride, padding, dilation, groups.
@@ -161,7 +169,7 @@ def test_a_static_int8_convolution(name, each_tier):
         *geometry,
         "none",
     )
-    actual = call_as_a_file_would(getattr(vulkan, operator).default, arguments, expected, x, each_tier)
+    actual = call_as_a_file_would(operator, x, arguments, expected, each_tier)
     assert_within_one_step(actual, expected)
 
 
@@ -205,6 +213,11 @@ def test_quantising_and_choosing_parameters(each_tier):
         results.append(
             quantised.dequantize_per_token(results[-1], scale[:, None], zero[:, None], *limits, torch.float32)
         )
+        groups = scale[:, None].repeat(1, 3), zero[:, None].repeat(1, 3)
+        results.append(quantised.quantize_per_channel_group(x, *groups, *limits, 6))
+        results.append(
+            quantised.dequantize_per_channel_group(results[-1], *groups, *limits, 6, torch.float32)
+        )
         for mapping in ("ASYMMETRIC", "SYMMETRIC"):
             chosen = torch.ops.torchao.choose_qparams_affine(
                 x, mapping, [1, 6], torch.int8, -8, 7, None, None, torch.int8
@@ -215,6 +228,7 @@ def test_quantising_and_choosing_parameters(each_tier):
             )
         if each_tier.has_float64:
             results += quantised.choose_qparams.tensor(x, -128, 127, 1e-7, torch.int8)
+            results.append(quantised.choose_qparams_per_token(x, torch.int8)[0].float())
             results += quantised.choose_qparams_per_token_asymmetric(x, torch.int8)
         return results
 
@@ -250,8 +264,10 @@ def test_float_operators_of_the_delegate(each_tier):
     )
 
 
-def test_the_cache_operators_of_language_models(each_tier):
+def test_the_cache_operators_of_language_models(tmp_path, tiers):
     import executorch.extension.llm.custom_ops.custom_ops  # noqa: F401
+
+    from exporting import save, trace
 
     llama = torch.ops.llama
 
@@ -265,7 +281,7 @@ def test_the_cache_operators_of_language_models(each_tier):
                 small_q, small_cache, small_cache, 2, None, 0.0, True, None, *parameters
             )
         )
-        return results, keys + values
+        return (*results, keys + values)
 
     steps = [torch.randn(1, 3, heads, 8) for heads in (6, 2, 2)]
     caches = [torch.randn(1, 9, 2, 8) for _ in range(2)]
@@ -275,4 +291,38 @@ def test_the_cache_operators_of_language_models(each_tier):
         scales(1, 9, 2, 1) * 9,
         integers(1, 9, 2, 1, bits=4),
     )
-    check(apply, *steps, *caches, torch.randn(3, 9), *quantised_inputs, device=each_tier)
+    inputs = (*steps, *caches, torch.randn(3, 9), *quantised_inputs)
+    path = save(tmp_path, "portable", trace(apply, inputs))
+    for device in tiers.values():
+        actual = pumice.load(path, device=device)(*copy.deepcopy(inputs))
+        assert_matches(actual, apply(*copy.deepcopy(inputs)))
+
+
+def test_the_names_of_earlier_releases(device):
+    image, filters, scale, bias = torch.randn(1, 4, 5, 6), integers(4, 4, 3, 3), scales(4) * 9, torch.randn(4)
+    real = filters * scale.view(4, 1, 1, 1)
+    stored, sums = filters.permute(0, 2, 3, 1).flatten(1), filters.sum((1, 2, 3), dtype=torch.int32)
+    geometry = ([3, 3], [1, 1], [1, 1], [1, 1], 1)
+    small = quantised.quantize_per_tensor(image, X_SCALE, X_ZERO, -128, 127, torch.int8)
+    convolved = F.conv2d(dequantise(small), real, bias, padding=1)
+    static = (X_SCALE, X_ZERO, stored, sums, scale)
+    rows, signal, taps = image.view(-1)[:108].view(3, 36), image[0, :, 0][None], torch.randn(4, 1, 3)
+    rounded_rows = dequantise(small).view(-1)[:108].view(3, 36)
+    weight = stored * scale[:, None]
+    cases = [
+        ("linear_q8csw", rows, (stored, scale, bias), F.linear(rows, weight, bias)),
+        ("linear_q8ta_q8csw", rows, (*static, bias), F.linear(rounded_rows, weight, bias)),
+        ("conv2d_q8csw", image, (stored, scale, bias, *geometry), F.conv2d(image, real, bias, padding=1)),
+        ("conv2d_q8ta_q8csw", image, (*static, bias, *geometry), convolved),
+        ("conv2d_q8ta_q8csw_q8to", small, (*static, Y_SCALE, Y_ZERO, bias, *geometry), quantise(convolved)),
+        ("binary_sub_with_clamp", image, (image.flip(1), -1, 0.5), (image - image.flip(1)).clamp(-1, 0.5)),
+        (
+            "conv1d_dw",
+            signal,
+            (taps, bias, [1], [1], [1], 4, 0, 2.0),
+            F.conv1d(signal, taps, bias, 1, 1, 1, 4).clamp(0, 2),
+        ),
+    ]
+    for name, x, arguments, expected in cases:
+        compare = assert_matches if expected.is_floating_point() else assert_within_one_step
+        compare(call_as_a_file_would(name, x.contiguous(), arguments, expected, device), expected)

@@ -123,6 +123,8 @@ FAMILIES = {
         lambda x: x.slice_scatter(-x[:, :2], 1, 1, 5, 3),
         lambda long_row: long_row[:, :300].scatter(1, long_row[:, :99], long_row.flip(1)),
         lambda long_row: long_row[:, :300].scatter(1, long_row, long_row.flip(1)),
+        lambda long_row: long_row[:, :300].scatter_add(1, long_row, long_row.flip(1)),
+        lambda long_row: long_row.T[:300].index_add(0, long_row[0], long_row.T),
         lambda matrix, rows: F.embedding_bag(rows, matrix, torch.tensor([0, 3, 3]), mode="max"),
     ],
     "reductions": [
@@ -349,3 +351,9 @@ def test_operators_follow_a_size_that_varies():
 )
 def test_a_recurrent_layer_matches_pytorch(layer, options):
     check(layer(6, 5, **options).eval(), torch.randn(3, 4, 6))
+
+
+def test_large_tensors_scan_and_sort_in_small_steps():
+    x = torch.randn(130, 1013).mul(20).round()
+    x[::7, ::91] = NAN
+    check(lambda x: (x.nan_to_num().cumsum(1), *x.sort(descending=True, stable=True)), x)

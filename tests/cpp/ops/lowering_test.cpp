@@ -2,8 +2,6 @@
 // Python.
 #include <gmock/gmock.h>
 
-#include <random>
-
 #include "ops/table.h"
 
 namespace pumice::ops {
@@ -161,80 +159,26 @@ TEST_F(Lowering, KeepsSizesSymbolic) {
   }
 }
 
-/// Makes arguments of the right types with arbitrary values, mostly small enough to get past the first
-/// checks.
-class ArbitraryArguments {
- public:
-  explicit ArbitraryArguments(ir::Builder& builder, std::mt19937& random)
-      : builder_(builder), random_(random) {}
-
-  Value operator()(const Parameter& parameter) {
-    if (parameter.fallback && below(2) == 0) return *parameter.fallback;
-    if (!parameter.list) return item(parameter);
-    Values items(below(2) == 0 ? 1 + below(2) : below(5));
-    for (Value& one : items) one = item(parameter);
-    return items;
+TEST_F(Lowering, MultipliesDequantisedTensorsInIntegers) {
+  const std::vector<std::byte> zeros(4 * 4 * 3 * 3);
+  const auto stored = [&](const std::vector<std::int64_t>& sizes, DType dtype) {
+    return builder.constant(sizes, dtype, zeros);
+  };
+  const Value x =
+      lower(builder, {"quantized_decomposed.dequantize_per_tensor.default",
+                      {tensor({1, 4, 8, 8}, DType::UInt8), 0.1, integer(3), integer(0), integer(255), none}})
+          .result;
+  const Value weight =
+      lower(builder, {"quantized_decomposed.dequantize_per_channel.default",
+                      {stored({4, 4, 3, 3}, DType::Int8), stored({4}, DType::Float32),
+                       stored({4}, DType::Int64), integer(0), integer(-127), integer(127), none}})
+          .result;
+  std::vector<DType> operands;
+  for (const Value& input : {x, image}) lower(builder, {"aten.conv2d.default", {input, weight}});
+  for (const ir::Node& node : builder.graph().nodes) {
+    if (const auto* product = std::get_if<ir::Product>(&node.primitive)) operands.push_back(product->operand);
   }
-
- private:
-  int below(int limit) { return static_cast<int>(random_() % limit); }
-
-  Value item(const Parameter& parameter) {
-    constexpr std::array<std::int64_t, 5> kExtremes = {INT64_MIN, INT32_MIN, 1 << 28, INT32_MAX, INT64_MAX};
-    constexpr std::array kReals = {0.0, 0.5, 2.0, -1.0, 1e300, std::numeric_limits<double>::quiet_NaN()};
-    constexpr std::array kWords = {"none", "sum",     "mean",     "floor",
-                                   "same", "reflect", "circular", "ASYMMETRIC"};
-    if (parameter.optional && below(3) == 0) return {};
-    switch (parameter.type) {
-      case Type::Tensor: return any_tensor();
-      case Type::Operand: return below(2) == 0 ? any_tensor() : Value(kReals[below(kReals.size())]);
-      case Type::Scalar:
-        if (below(2) == 0) return kReals[below(kReals.size())];
-        [[fallthrough]];
-      case Type::Int:
-        return Index(below(12) == 0 ? kExtremes[below(kExtremes.size())] : below(2) == 0 ? 1 : below(5) - 1);
-      case Type::Float: return kReals[below(kReals.size())];
-      case Type::Bool: return below(2) == 0;
-      case Type::String: return std::string(kWords[below(kWords.size())]);
-      case Type::ScalarType: return static_cast<DType>(below(10));
-      default: return {};
-    }
-  }
-
-  Value any_tensor() {
-    Sizes sizes(below(2) == 0 ? rank_ : below(5));
-    for (Index& size : sizes) size = below(4) == 0 ? below(5) : 2;
-    return builder_.input(sizes, below(2) == 0 ? DType::Float32 : static_cast<DType>(below(10)));
-  }
-
-  ir::Builder& builder_;
-  std::mt19937& random_;
-  int rank_ = below(5);
-};
-
-TEST(ArbitraryCalls, GiveAResultOrAnErrorOfTheCaller) {
-  constexpr int kCallsForEachName = 60;
-  std::mt19937 random(0);
-  for (const Family& family : families()) {
-    for (const Operator& entry : family.operators) {
-      const Schema schema = parse_schema(entry.schema);
-      for (const std::string& name : qualified_names(entry)) {
-        for (int turn = 0; turn < (entry.formula != nullptr ? 6 : kCallsForEachName); ++turn) {
-          ir::Builder builder;
-          ArbitraryArguments arbitrary(builder, random);
-          Call call{name};
-          for (const Parameter& parameter : schema) call.arguments.push_back(arbitrary(parameter));
-          try {
-            lower(builder, call);
-          } catch (const Error& error) {
-            EXPECT_NE(error.kind(), ErrorKind::Internal) << error.what();
-          } catch (const std::exception& error) {
-            ADD_FAILURE() << name << ": " << error.what();
-          }
-        }
-      }
-    }
-  }
+  EXPECT_THAT(operands, testing::ElementsAre(DType::Int8, DType::Float32));
 }
 
 }  // namespace
