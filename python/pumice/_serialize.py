@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch._export.serde import schema, serialize
 from torch.export import ExportedProgram
+from torch.export.graph_signature import SymBoolArgument
 
 from pumice._errors import UnsupportedError
 from pumice._model import host_capsule
@@ -15,6 +16,7 @@ def program_json(program: ExportedProgram) -> bytes:
     """The program as a .pt2 holds it, less the nesting of inputs and outputs, which can be of any class."""
     try:
         serializer = serialize.GraphModuleSerializer(program.graph_signature, [])
+        _allow_bool_results(serializer)
         graph_module = serializer.serialize(program.graph_module)
     except serialize.SerializeError as error:
         raise UnsupportedError(
@@ -30,6 +32,18 @@ def program_json(program: ExportedProgram) -> bytes:
         torch_version=torch.__version__,
     )
     return json.dumps(serialize._dataclass_to_dict(document), cls=serialize.EnumEncoder).encode()
+
+
+def _allow_bool_results(serializer: Any) -> None:
+    """The format can hold a bool that the program computes, but PyTorch's writer fails on one."""
+    usual = serializer.serialize_argument_spec
+
+    def serialize_spec(spec: Any) -> Any:
+        if not isinstance(spec, SymBoolArgument):
+            return usual(spec)
+        return schema.Argument.create(as_sym_bool=schema.SymBoolArgument.create(as_name=spec.name))
+
+    serializer.serialize_argument_spec = serialize_spec
 
 
 def program_weights(program: ExportedProgram) -> list[tuple[list[str], Any]]:
