@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <cstdlib>
-#include <mutex>
 
 #ifdef _WIN32
 #include <windows.h>
@@ -29,8 +28,7 @@ std::optional<std::string> environment_variable(const char* name) {
 }
 
 void watch_for_exit() {
-  static std::once_flag once;
-  std::call_once(once, [] { std::atexit([] { exiting() = true; }); });
+  std::atexit([] { exiting() = true; });
 }
 
 bool drivers_are_alive() { return !exiting(); }

@@ -24,9 +24,9 @@ bool make_private_directory(const std::filesystem::path& path);
 
 std::int64_t process_id();
 
-/// Call once a driver is loaded. At exit, its own statics die before those of the application that were
-/// constructed earlier, so from then on `drivers_are_alive` is false and Vulkan objects are left to the
-/// system.
+/// Call after opening each device. At exit, what the driver and its layers set up for it is torn down before
+/// the application's older statics, so from then on `drivers_are_alive` is false and Vulkan objects are left
+/// to the system.
 void watch_for_exit();
 bool drivers_are_alive();
 

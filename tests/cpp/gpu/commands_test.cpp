@@ -137,10 +137,10 @@ TEST(Stream, WaitsOnAndSignalsSemaphores) {
   const VkSemaphoreSignalInfo signal = {VK_STRUCTURE_TYPE_SEMAPHORE_SIGNAL_INFO, nullptr, semaphore.get(), 1};
   lookup("vkSignalSemaphore", PFN_vkSignalSemaphore{})(context.device(), &signal);
   stream.wait();
-  std::uint64_t value = 0;
-  lookup("vkGetSemaphoreCounterValue", PFN_vkGetSemaphoreCounterValue{})(context.device(), semaphore.get(),
-                                                                         &value);
-  EXPECT_EQ(value, 2);
+  const VkSemaphoreWaitInfo wait = {
+      VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO, nullptr, 0, 1, &end.semaphore, &end.value};
+  EXPECT_EQ(lookup("vkWaitSemaphores", PFN_vkWaitSemaphores{})(context.device(), &wait, 10'000'000'000),
+            VK_SUCCESS);
   EXPECT_EQ(contents<int>(data), std::vector{1});
 }
 

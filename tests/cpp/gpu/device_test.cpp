@@ -151,6 +151,8 @@ TEST(DeviceDeathTest, ExitIsCleanWithStaticsOlderThanTheDriver) {
     static std::optional<Pipeline> pipeline;
     const Device device(checked_options(Tier::Plain));
     pipeline.emplace(device, int_shader("data[i] += 1;"));
+    static const Device older(checked_options(Tier::Plain));
+    const Device newer(checked_options(Tier::Minimum));
     std::exit(run_on(device, *pipeline, {-1})[0]);
   };
   EXPECT_EXIT(work_and_exit(), ::testing::ExitedWithCode(0), "");
