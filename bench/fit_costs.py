@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 
-STEPS = 600
+STEPS = 400
 
 
 class Sweep:
@@ -21,12 +21,17 @@ class Sweep:
         rows = collections.defaultdict(list)
         for path in paths:
             for line in path.read_text().splitlines():
-                shape, _, _, _, cold, warm, terms = line.split("\t")
-                rows[shape].append([(float(cold) + float(warm)) / 2, *map(float, terms.split())])
+                shape, _, _, _, cold, warm, *groups = line.split("\t")
+                self.group_sizes = [len(group.split()) for group in groups]
+                rows[shape].append([(float(cold) + float(warm)) / 2, *map(float, " ".join(groups).split())])
         table = torch.nn.utils.rnn.pad_sequence([torch.tensor(row) for row in rows.values()], True, 1.0)
         self.present = torch.arange(table.shape[1]) < torch.tensor([[len(row)] for row in rows.values()])
         self.times, self.terms = table[..., 0], table[..., 1:]
         self.slowdowns = self.times / self.times.where(self.present, torch.inf).amin(1, keepdim=True)
+
+    def predict(self, terms: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+        fixed, *overlapping = (group.sum(-1) for group in (terms * weights).split(self.group_sizes, -1))
+        return fixed + torch.stack(overlapping).square().sum(0).sqrt()
 
     def fit(self, shapes: torch.Tensor) -> torch.Tensor:
         """Positive weights that predict the times of good tiles, and above all which is best."""
@@ -38,7 +43,7 @@ class Sweep:
         optimiser = torch.optim.Adam([logarithms], 0.05)
         importance = present / slowdowns**2
         for _ in range(STEPS):
-            predicted = (terms @ (logarithms.exp() * scale)).log()
+            predicted = self.predict(terms, logarithms.exp() * scale).log()
             error = predicted - times.log()
             bias = (error * importance).sum(1, keepdim=True) / importance.sum(1, keepdim=True)
             misfit = (importance * ((error - bias) ** 2 + 0.1 * error**2)).sum() / importance.sum()
@@ -50,7 +55,7 @@ class Sweep:
         return logarithms.detach().exp() * scale
 
     def slowdown(self, weights: torch.Tensor, shapes: torch.Tensor) -> torch.Tensor:
-        choice = (self.terms @ weights).where(self.present, torch.inf).argmin(1, keepdim=True)
+        choice = self.predict(self.terms, weights).where(self.present, torch.inf).argmin(1, keepdim=True)
         return self.slowdowns.gather(1, choice)[shapes, 0]
 
 
@@ -66,7 +71,10 @@ def main() -> None:
         f"{len(held_out)} shapes: {held_out.mean():.3f} on average, {held_out.max():.2f} at worst",
         file=sys.stderr,
     )
-    print("{" + ", ".join(f"{weight:.2g}" for weight in sweep.fit(even | ~even)) + "},")
+    groups = sweep.fit(even | ~even).split(sweep.group_sizes)
+    print(
+        "{" + ", ".join("{" + ", ".join(f"{weight:.2g}" for weight in group) + "}" for group in groups) + "},"
+    )
 
 
 if __name__ == "__main__":

@@ -246,10 +246,12 @@ class Sweep {
     };
     // The first trial of a pass also finds its activations cold.
     for (std::size_t number = 1; number < trials.size(); ++number) {
-      fmt::print("{}\t{}\t{}\t{}\t{:.2f}\t{:.2f}\t{:.6g}\n", CLI::detail::join(batch.shape, "x"),
-                 trials[number].problem, trials[number].variant, trials[number].rank,
-                 median_before(2 * number + 1), median_before(2 * number + 2),
-                 fmt::join(trials[number].terms, " "));
+      const auto& [fixed, issue, traffic, latency] = trials[number].terms;
+      fmt::print("{}\t{}\t{}\t{}\t{:.2f}\t{:.2f}\t{:.6g}\t{:.6g}\t{:.6g}\t{:.6g}\n",
+                 CLI::detail::join(batch.shape, "x"), trials[number].problem, trials[number].variant,
+                 trials[number].rank, median_before(2 * number + 1), median_before(2 * number + 2),
+                 fmt::join(fixed, " "), fmt::join(issue, " "), fmt::join(traffic, " "),
+                 fmt::join(latency, " "));
     }
     std::fflush(stdout);
   }

@@ -99,6 +99,10 @@ void Block::write_words(Emitter& emitter, const StoredVector& vector, int first_
 std::string Block::write_texel(Emitter& emitter, const StoredVector& vector) {
   const int slot = vector.location.slot;
   const ir::TensorInfo& tensor = kernel_.tensor(slot);
+  // An image store may truncate.
+  const auto rounded = [&](const ir::Expr& value) {
+    return tensor.dtype == DType::Float16 ? ir::cast(value, DType::Float16) : value;
+  };
   std::array<std::string, 4> components;
   ir::Expr test;
   for (const Element& element : vector.elements) {
@@ -106,7 +110,7 @@ std::string Block::write_texel(Emitter& emitter, const StoredVector& vector) {
     std::string& component = components.at(static_cast<std::size_t>(element.offset.constant_term()));
     // Past the end of an axis of one point, an element that is never stored has a real one's place.
     if (never(element.test) && !component.empty()) continue;
-    component = emitter.value(element.value);
+    component = emitter.value(rounded(element.value));
     if (element.offset.is(0)) test = element.test;
   }
   const std::int64_t used =

@@ -158,6 +158,7 @@ class Domain {
 
 /// Longer expressions gain nothing from vectors, and compile slowly.
 constexpr int kLongestVectorised = 400;
+constexpr std::int64_t kFewPoints = 256;
 
 void choose_tile(const Kernel& kernel, Domain& domain, std::int64_t points) {
   const ir::Graph& graph = kernel.graph();
@@ -169,6 +170,9 @@ void choose_tile(const Kernel& kernel, Domain& domain, std::int64_t points) {
   int narrowest = size_of(graph[store.tensor].dtype);
   ir::for_each_node(kernel.node(), [&](const ir::Expr&) { ++length; });
   if (length > kLongestVectorised || (kernel.target().simple_kernels && narrowest >= 4)) return;
+  // So few elements take as long as one invocation does.
+  if (points <= kFewPoints && !store.value->has_reduce)
+    return domain.vectorise(std::max(4 / narrowest, 1), false);
   const ir::Expr load = main_load(graph, store.value);
   if (!load.empty()) narrowest = std::min(narrowest, size_of(graph[load->tensor()].dtype));
 

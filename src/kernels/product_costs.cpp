@@ -16,6 +16,9 @@ constexpr std::array<CostTerms, 4> kProductWeights = {{
 constexpr double kSchedulersInUnit = 4;
 constexpr double kMostResidentThreads = 2048;
 constexpr double kMostRegisters = 255;
+/// Packed weights cost this many times the instructions of plain ones.
+constexpr double kUnpackingInstructions = 5;
+constexpr double kPassesOfPrologue = 3;
 
 double parts_of(double amount, double size) { return std::ceil(amount / size); }
 
@@ -62,46 +65,36 @@ CostTerms cost_terms(const ProductProblem& problem, const ProductTile& tile, con
   const double products = tile_units * length;
   const double copies = tile.ahead == 0 ? 1 : tile.slots() * std::min(turns, 2.0);
   const double epilogues = parts_of(tile.tile_m * tile.tile_n, tile.splits);
-  const double split = tile.splits > 1 ? 1 : 0;
-  const double window = problem.has_window ? tile.tile_m : 0;
   const double bytes =
       real(problem.depth) * (std::min<double>(tile.rows(), real(problem.rows)) * problem.a_bytes +
                              tile.columns() * problem.parts * problem.b_bytes);
   const bool spills = registers * 1.25 > std::min(kMostRegisters, kRegistersInUnit / threads);
+  const auto when = [](bool condition, double count) { return condition ? count : 0; };
+  const double multiplies = per_scheduler * work * products;
+  const double a_reads = subgroups * work * a_loads * std::min(1.0, real(problem.rows) / unit.m);
+  const double b_reads = subgroups * work * b_loads;
+  const double loading =
+      a_loads + b_loads * (problem.b_bytes < size_of(unit.operand) ? kUnpackingInstructions : 1);
+  const double chain = waves * steps;
+  const bool whole_depth = tile.splits == 1;
+  // Terms with a condition stand for how well compilers schedule each form of the main loop.
   return {
-      1,
-      // Throughput: instructions, and traffic to the near and the far cache.
-      per_scheduler * work * products,
-      per_scheduler * work * products / overlapping,
-      per_scheduler * work * (a_loads + b_loads),
-      per_scheduler * work * window,
-      subgroups * work * a_loads * std::min(1.0, real(problem.rows) / unit.m),
-      subgroups * work * b_loads,
-      load * bytes / 1024,
-      subgroups * tile_units * split,
-      load * tile.teams_m * tile.teams_n * tile_units,
-      load * (problem.prologue_bytes > 0 ? 16 : 1),
-      // Latency: what one team does in order, for each wave of workgroups.
-      waves * (problem.prologue_bytes > 0 ? 4 : 1),
-      waves * turns,
-      waves * steps,
-      waves * steps * (tile.ahead == 0 ? 1 : 0),
-      waves * steps * (tile.ahead > 0 && turns <= 3 && tile.splits == 1 ? 1 : 0),
-      waves * steps * products,
-      waves * steps * products * (spills ? 1 : 0),
-      waves * epilogues,
-      // Code, which a kernel's first run fetches from memory.
-      copies * (a_loads + b_loads),
-      copies * products,
-      epilogues,
-      epilogues * tile.splits * split,
-      // How well compilers schedule each form of the main loop.
-      per_scheduler * work * products * (tile.ahead == 1 && turns > 1 ? 1 : 0),
-      waves * steps * (tile.ahead > 0 ? 1 - split : 0),
-      subgroups * work * a_loads * std::min(1.0, real(problem.rows) / unit.m) * split,
-      per_scheduler * work * products * (tile.ahead == 0 ? 1 : 0),
-      waves * steps * (tile.ahead > 0 && tile_units <= 2 ? 1 - split : 0),
-      per_scheduler * work * products * (threads >= 256 ? 1 : 0),
+      .fixed = {1, copies * loading, copies * products, epilogues,
+                when(!whole_depth, epilogues * tile.splits)},
+      .issue = {multiplies, multiplies / overlapping, when(tile.ahead == 1 && turns > 1, multiplies),
+                when(tile.ahead == 0, multiplies), when(tile.ahead > 1, multiplies),
+                when(threads >= 256, multiplies), when(spills, chain * products),
+                per_scheduler * work * loading, when(problem.has_window, per_scheduler * work * tile.tile_m),
+                a_reads, when(!whole_depth, a_reads), when(tile.teams_n == 1, a_reads), b_reads,
+                when(tile.teams_m == 1, b_reads), when(!whole_depth, subgroups * tile_units),
+                load * tile.teams_m * tile.teams_n * tile_units, load},
+      .traffic = {load * (bytes + kPassesOfPrologue * problem.prologue_bytes) / 1024},
+      .latency = {waves, waves * (turns + when(problem.prologue_bytes > 0, kPassesOfPrologue)),
+                  when(problem.rows <= 16, waves * turns), when(tile.ahead == 1, waves * turns), chain,
+                  when(tile.ahead == 0, chain), when(tile.ahead > 0 && whole_depth, chain),
+                  when(tile.ahead > 0 && whole_depth && turns <= 3, chain),
+                  when(tile.ahead > 0 && whole_depth && tile_units <= 2, chain), chain * products,
+                  waves * epilogues},
   };
 }
 
@@ -112,7 +105,12 @@ double estimate_time(const ProductProblem& problem, const ProductTile& tile, con
                           : unit.kind == Unit::Kind::SplitMatrix ? 1
                           : unit.operand == DType::Int8          ? 3
                                                                  : 2;
-  return std::inner_product(terms.begin(), terms.end(), kProductWeights.at(row).begin(), 0.0);
+  const auto time = [&](auto group) {
+    return std::inner_product((terms.*group).begin(), (terms.*group).end(),
+                              (kProductWeights.at(row).*group).begin(), 0.0);
+  };
+  return time(&CostTerms::fixed) +
+         std::hypot(time(&CostTerms::issue), time(&CostTerms::traffic), time(&CostTerms::latency));
 }
 
 }  // namespace pumice::kernels

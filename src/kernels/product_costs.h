@@ -4,8 +4,17 @@
 
 namespace pumice::kernels {
 
-/// Counts of what a tile makes the device do, each of which takes some time.
-using CostTerms = std::array<double, 29>;
+/// Counts of what a tile makes the device do, each of which takes some time. The last three groups overlap.
+struct CostTerms {
+  /// Launching, and code that a kernel's first run fetches from memory.
+  std::array<double, 5> fixed;
+  /// Instructions, and loads from the multiprocessor's own cache.
+  std::array<double, 17> issue;
+  /// Kibibytes from the shared cache.
+  std::array<double, 1> traffic;
+  /// What one team does in order, for each wave of workgroups.
+  std::array<double, 11> latency;
+};
 
 /// Of one invocation.
 int estimate_registers(const ProductProblem& problem, const ProductTile& tile);
