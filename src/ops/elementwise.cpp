@@ -250,12 +250,18 @@ constexpr Operator kElementwise[] = {
   {"fmax", kBinary, promoted, [](Terms x) { return select(is_nan(x[0]) | (x[1] > x[0]), x[1], x[0]); }},
   {"fmin", kBinary, promoted, [](Terms x) { return select(is_nan(x[0]) | (x[1] < x[0]), x[1], x[0]); }},
   {"clamp clamp.Tensor clip clip.Tensor", kBounds, promoted, [](Terms x) { return clamp(x[0], x[1], x[2]); }},
-  {"clamp_min clamp_min.Tensor", "Tensor self, Operand min", promoted, [](Terms x) { return maximum(x[0], x[1]); }},
-  {"clamp_max clamp_max.Tensor", "Tensor self, Operand max", promoted, [](Terms x) { return minimum(x[0], x[1]); }},
-  {"et_vk::binary_add_with_clamp", kClamped, promoted, [](Terms x) { return clamp(x[0] + x[1], x[2], x[3]); }},
-  {"et_vk::binary_sub_with_clamp", kClamped, promoted, [](Terms x) { return clamp(x[0] - x[1], x[2], x[3]); }},
-  {"et_vk::binary_mul_with_clamp", kClamped, promoted, [](Terms x) { return clamp(x[0] * x[1], x[2], x[3]); }},
-  {"et_vk::binary_div_with_clamp", kClamped, floating, [](Terms x) { return clamp(x[0] / x[1], x[2], x[3]); }},
+  {"clamp_min clamp_min.Tensor", "Tensor self, Operand min", promoted,
+   [](Terms x) { return maximum(x[0], x[1]); }},
+  {"clamp_max clamp_max.Tensor", "Tensor self, Operand max", promoted,
+   [](Terms x) { return minimum(x[0], x[1]); }},
+  {"et_vk::binary_add_with_clamp", kClamped, promoted,
+   [](Terms x) { return clamp(x[0] + x[1], x[2], x[3]); }},
+  {"et_vk::binary_sub_with_clamp", kClamped, promoted,
+   [](Terms x) { return clamp(x[0] - x[1], x[2], x[3]); }},
+  {"et_vk::binary_mul_with_clamp", kClamped, promoted,
+   [](Terms x) { return clamp(x[0] * x[1], x[2], x[3]); }},
+  {"et_vk::binary_div_with_clamp", kClamped, floating,
+   [](Terms x) { return clamp(x[0] / x[1], x[2], x[3]); }},
 
   // Rounding
   {"floor", kUnary, promoted, [](Terms x) { return floor(x[0]); }},
@@ -358,10 +364,11 @@ constexpr Operator kElementwise[] = {
   {"isneginf", kUnary, comparison, [](Terms x) { return is_infinite(x[0]) & (x[0] < 0); }},
   {"signbit", kUnary, comparison, [](Terms x) { return sign_bit(x[0]); }},
   {"isclose allclose.Tensor",
-   "Tensor self, Tensor other, float rtol=1e-5, float atol=1e-8, bool equal_nan=False, bool dummy_param=False",
+   "Tensor self, Tensor other, float rtol=1e-5, float atol=1e-8, bool equal_nan=False, "
+   "bool dummy_param=False",
    lower_is_close},
-  {"where.self where.Scalar where.ScalarSelf where.ScalarOther", "Tensor condition, Operand self, Operand other",
-   lower_where},
+  {"where.self where.Scalar where.ScalarSelf where.ScalarOther",
+   "Tensor condition, Operand self, Operand other", lower_where},
   {"masked_fill.Scalar masked_fill.Tensor", "Tensor self, Tensor mask, Operand value", lower_masked_fill},
 
   // Logic and bits
@@ -376,10 +383,10 @@ constexpr Operator kElementwise[] = {
    [](Terms x) { return x[0] | x[1]; }},
   {"bitwise_xor.Tensor bitwise_xor.Scalar __xor__.Tensor __xor__.Scalar", kBinary, bitwise,
    [](Terms x) { return x[0] ^ x[1]; }},
-  {"bitwise_left_shift.Tensor bitwise_left_shift.Tensor_Scalar __lshift__.Tensor __lshift__.Scalar", kBinary, bitwise,
-   [](Terms x) { return shift_left(x[0], x[1]); }},
-  {"bitwise_right_shift.Tensor bitwise_right_shift.Tensor_Scalar __rshift__.Tensor __rshift__.Scalar", kBinary, bitwise,
-   [](Terms x) { return shift_right(x[0], x[1]); }},
+  {"bitwise_left_shift.Tensor bitwise_left_shift.Tensor_Scalar __lshift__.Tensor __lshift__.Scalar",
+   kBinary, bitwise, [](Terms x) { return shift_left(x[0], x[1]); }},
+  {"bitwise_right_shift.Tensor bitwise_right_shift.Tensor_Scalar __rshift__.Tensor __rshift__.Scalar",
+   kBinary, bitwise, [](Terms x) { return shift_right(x[0], x[1]); }},
 };
 // clang-format on
 

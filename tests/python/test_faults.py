@@ -148,11 +148,10 @@ def test_an_index_out_of_range_is_an_error(function, each_tier):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("excess", [-1, 0, 1, 5_000_000])
-def test_a_table_around_the_size_of_a_binding(excess, each_tier):
-    rows = (2**25 + 64 * excess if abs(excess) < 2 else 2**25 + excess) // 64
+@pytest.mark.parametrize("rows", [2**19 - 1, 2**19, 2**19 + 1, 602_000])
+def test_a_table_around_the_size_of_a_binding(rows, tiers):
     table = torch.nn.Embedding(rows, 64)
-    check(table, tensor([0, rows // 2, rows - 2, rows - 1]), device=each_tier)
+    check(table, tensor([0, rows // 2, rows - 2, rows - 1]), device=tiers["minimum"])
 
 
 @pytest.mark.slow

@@ -1,5 +1,5 @@
-// The scalar functions that need bits, loops or an exact order of operations. ops/math.cpp builds the rest on them.
-// Each macro defines its functions once for every type that the kernel has.
+// The scalar functions that need bits, loops or an exact order of operations. ops/math.cpp builds the
+// rest on them. Each macro defines its functions once for every type that the kernel has.
 
 #define DEFINE_INTEGER_FUNCTIONS(T)                                                         \
   T truncated_quotient(T x, T y) { return y == 0 ? T(0) : y == -1 ? -x : x / y; }           \
@@ -99,10 +99,12 @@ float shifted_sine(float x, int quadrants) {
   uint high = mantissa * turn_bits(first) + middle_high + carry;
   int quadrant = int((high + 0x20000000u) >> 30);
   float angle = (float(int(high << 2) >> 2) + float(low) * 2.3283064365386963e-10) * 1.4629180792671596e-9;
-  return x < 0.0 ? sine_in_quadrant(-angle, quadrants - quadrant) : sine_in_quadrant(angle, quadrants + quadrant);
+  return x < 0.0 ? sine_in_quadrant(-angle, quadrants - quadrant)
+                 : sine_in_quadrant(angle, quadrants + quadrant);
 }
 
-// A minimax fit to log2 of the tail, falling without limit so that no clamp is needed. Its error is below 2e-8.
+// A minimax fit to log2 of the tail, falling without limit so that no clamp is needed.
+// The fit moves the result by less than 2e-8.
 float normal_distribution(float x) {
   float a = abs(x);
   float fit = ((-2.33493731e-6 * a + 3.373767e-5) * a - 1.61293113e-4) * a - 1.91705339e-4;
