@@ -44,7 +44,7 @@ std::string summarise_sources(const DispatchInfo& dispatch) {
     summary +=
         fmt::format("{}{}{}", summary.empty() ? "" : ", ", stem, count > 1 ? fmt::format(" x{}", count) : "");
   }
-  return summary;
+  return summary.empty() ? "(data movement)" : summary;
 }
 
 void save_trace(const std::filesystem::path& path, const PlanInfo& profile) {
@@ -57,7 +57,7 @@ void save_trace(const std::filesystem::path& path, const PlanInfo& profile) {
     if (track == track_ends.end()) track = track_ends.emplace(track);
     *track = dispatch.start_us + dispatch.duration_us;
     events.push_back({{"ph", "X"},
-                      {"name", dispatch.sources.empty() ? dispatch.name : summarise_sources(dispatch)},
+                      {"name", summarise_sources(dispatch)},
                       {"pid", 1},
                       {"tid", 1 + (track - track_ends.begin())},
                       {"ts", dispatch.start_us},

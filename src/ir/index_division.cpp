@@ -28,7 +28,8 @@ Split split_by_constant(const Index& value, std::int64_t divisor) {
     }
   }
   const std::int64_t turns = floor_divide(value.constant_term(), divisor);
-  const std::int64_t offset = (value.constant_term() % divisor + divisor) % divisor;
+  const std::int64_t remainder = value.constant_term() % divisor;
+  const std::int64_t offset = remainder < 0 ? remainder + divisor : remainder;
   if (whole.empty()) return {turns, value.with_constant(offset)};
   return {Index(turns, std::move(whole)), Index(offset, std::move(rest))};
 }

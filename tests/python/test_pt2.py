@@ -40,7 +40,9 @@ class Cache(nn.Module):
 
     def forward(self, x):
         before = self.rows.clone()
-        self.rows[1].add_(x[0])
+        with torch.no_grad():
+            row = self.rows[1]
+        row.add_(x[0])
         self.calls += 1
         x.mul_(2)
         return before, self.rows * self.calls

@@ -36,6 +36,10 @@ class GraphReader {
   std::vector<Slot> append_subgraph(const Json& argument, const std::vector<Slot>& inputs);
   std::vector<Slot> read_operands(std::span<const Json> inputs);
   void move_all(const std::vector<Slot>& from, std::span<const Slot> to);
+  /// A subgraph that always runs, such as one under `no_grad`. The positions are among the inputs of the
+  /// node.
+  void append_region(const Json& node, std::size_t graph, std::size_t first_operand,
+                     const std::vector<Slot>& results);
   void append_cond(std::span<const Json> inputs, const std::vector<Slot>& results);
   void append_while(std::span<const Json> inputs, const std::vector<Slot>& results);
   void append_scan(const Json& body, const std::vector<Slot>& initial, const std::vector<Slot>& scanned,

@@ -18,9 +18,6 @@ void GraphReader::append_higher_order(std::string_view name, const Json& node) {
   const std::span<const Json> inputs = items_of(node.at("inputs"));
   const std::vector<Slot> results = declare_results(node);
   const auto operands = [&](std::size_t position) { return read_operands(inputs.subspan(position, 1)); };
-  const auto append_inline = [&](std::size_t graph, std::size_t first_operand) {
-    move_all(append_subgraph(inputs[graph], read_operands(inputs.subspan(first_operand))), results);
-  };
 
   if (name == "cond" && inputs.size() == 4) {
     append_cond(inputs, results);
@@ -31,12 +28,12 @@ void GraphReader::append_higher_order(std::string_view name, const Json& node) {
   } else if (name == "scan" && inputs.size() == 4) {
     append_scan(inputs[0], operands(1), operands(2), operands(3), results);
   } else if (name == "wrap_with_set_grad_enabled" && inputs.size() >= 2) {
-    append_inline(1, 2);
+    append_region(node, 1, 2, results);
   } else if (name == "invoke_subgraph" && inputs.size() >= 2) {
-    append_inline(0, 2);
+    append_region(node, 0, 2, results);
   } else if (name == "wrap_with_autocast" && inputs.size() >= 5 &&
              inputs[2].at("arg").value("as_bool", true) == false) {
-    append_inline(4, 5);
+    append_region(node, 4, 5, results);
   } else {
     builder_.call({.name = fmt::format("higher_order.{}", name), .arguments = {}, .results = results});
   }
@@ -65,6 +62,26 @@ void GraphReader::move_all(const std::vector<Slot>& from, std::span<const Slot> 
     builder_.move(source, copies.emplace_back(builder_.add(builder_.declared(source))));
   for (std::size_t i = 0; i < to.size(); ++i) {
     if (to[i] != kNone) builder_.move(copies[i], to[i]);
+  }
+}
+
+void GraphReader::append_region(const Json& node, std::size_t graph, std::size_t first_operand,
+                                const std::vector<Slot>& results) {
+  const std::span<const Json> inputs = items_of(node.at("inputs"));
+  const std::vector<Slot> outputs =
+      append_subgraph(inputs[graph], read_operands(inputs.subspan(first_operand)));
+  const Json::array_t& named_results = items_of(node.at("outputs"));
+  if (outputs.size() != results.size() || outputs.size() != named_results.size())
+    return move_all(outputs, results);
+  // The results are the very values of the region, so that a later write through one reaches its base.
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const std::string* result = name_in(named_results[i]);
+    if (result == nullptr) {
+      move_all({outputs[i]}, {&results[i], 1});
+      continue;
+    }
+    names_[*result] = outputs[i];
+    if (metas_.contains(results[i])) metas_[outputs[i]] = metas_[results[i]];
   }
 }
 
