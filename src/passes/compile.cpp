@@ -15,7 +15,7 @@ namespace {
 void optimise(ir::Graph& graph, const Target& target) {
   inline_views(graph);
   recognise_attention(graph);
-  split_long_attention(graph, target);
+  split_long_products(graph, target);
   inline_single_uses(graph, target);
   update_in_place(graph, true);
   split_concatenations(graph);

@@ -26,8 +26,8 @@ void inline_load_steps(ir::Graph& graph, const Target& target);
 
 /// Turns product, softmax, product into attention.
 void recognise_attention(ir::Graph& graph);
-/// Shares the keys of attention with few queries and a long cache among workgroups.
-void split_long_attention(ir::Graph& graph, const Target& target);
+/// Shares a very long depth, or a long cache under few queries, among workgroups.
+void split_long_products(ir::Graph& graph, const Target& target);
 
 /// Removes the copies before scatters and into resident tensors where the old contents are no longer needed.
 void update_in_place(ir::Graph& graph, bool optimise);

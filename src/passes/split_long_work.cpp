@@ -1,4 +1,4 @@
-// Reductions and attention that are too long for the few workgroups that they would get.
+// Reductions, products and attention that are too long for the few workgroups that they would get.
 #include <limits>
 
 #include "kernels/access_pattern.h"
@@ -14,6 +14,12 @@ constexpr std::int64_t kBytesInPart = 32 << 10;
 constexpr std::int64_t kLongestRow = 1 << 20;
 /// Neighbouring rows that a workgroup takes together when they are interleaved in memory.
 constexpr std::int64_t kInterleavedRows = 16;
+
+constexpr std::int64_t kDepthInPart = 4096;
+/// From this depth a product with few outputs is split, and from kLongestDepth any.
+constexpr std::int64_t kLeastDepthToSplit = 8 * kDepthInPart;
+constexpr std::int64_t kLongestDepth = 32 * kDepthInPart;
+constexpr std::int64_t kOutputsInGroup = 256;
 
 constexpr std::int64_t kKeysInPart = 512;
 constexpr std::int64_t kLeastKeysToSplit = 2048;
@@ -78,6 +84,49 @@ bool split_first_reduction(ir::Graph& graph, ir::Node& node, std::vector<ir::Nod
   return true;
 }
 
+/// The node's stores, of `value` in place of its result.
+ir::Node finish_with(const ir::Node& node, const ir::Expr& value) {
+  ir::Node finish = {node.axes, ir::Map{}, node.stores, node.sources};
+  ir::Rewriter with_value;
+  with_value.before = [&](const ir::Expr& expr) {
+    return expr->op == ir::Op::Result ? std::optional(value) : std::nullopt;
+  };
+  with_value.apply(finish);
+  return finish;
+}
+
+/// A product for each part of the depth, then a map that adds them.
+void split_depth(ir::Graph& graph, const ir::Node& node, std::vector<ir::Node>& nodes) {
+  const auto& whole = std::get<ir::Product>(node.primitive);
+  const ir::Index depth = ir::length_of(whole.depth);
+  const ir::Sizes sizes = ir::joined({{ir::ceil_div(depth, kDepthInPart)}, ir::extents_of(node.axes)});
+  const ir::Tensor sums = graph.add_intermediate(sizes, whole.a.type());
+  graph[sums.id].layout = ir::Layout::contiguous(sums.rank());
+
+  const ir::Coords axes = ir::axes_for(sizes);
+  ir::Product part = whole;
+  ++part.batch_axes;
+  part.depth = graph.fresh_axes({kDepthInPart});
+  const ir::Index position = axes[0] * kDepthInPart + part.depth[0];
+  ir::Rewriter in_part;
+  in_part.bind(node.axes, ir::slice(axes, 1, node.axes.size()));
+  ir::bind_flat(in_part, whole.depth, position);
+  part.a = ir::branch(position < depth, in_part(whole.a), 0);
+  part.b = {ir::branch(position < depth, in_part(whole.b[0]), 0)};
+  nodes.push_back({axes, std::move(part), {{sums.id, axes, ir::result(0, sums.dtype), {}}}, node.sources});
+  const ir::Coords each = graph.fresh_axes({sizes[0]});
+  nodes.push_back(
+      finish_with(node, ir::reduce(ir::Reduction::Sum, each, sums(ir::joined({each, node.axes})))));
+}
+
+bool is_too_deep(const ir::Graph& graph, const ir::Node& node, const Target& target) {
+  const auto* product = std::get_if<ir::Product>(&node.primitive);
+  if (product == nullptr) return false;
+  const bool starved =
+      kernels::count_points(graph, node.axes) <= kOutputsInGroup * target.capabilities.compute_units / 4;
+  return kernels::count_points(graph, product->depth) >= (starved ? kLeastDepthToSplit : kLongestDepth);
+}
+
 /// Attention over each part of the keys, then a map that weighs the parts by their softmax denominators.
 void split_keys(ir::Graph& graph, const ir::Node& node, std::vector<ir::Node>& nodes) {
   const auto& whole = std::get<ir::Attention>(node.primitive);
@@ -124,13 +173,7 @@ void split_keys(ir::Graph& graph, const ir::Node& node, std::vector<ir::Node>& n
       sum;
   if (whole.masked_rows_are_zero)
     merged = ir::select(top == -std::numeric_limits<double>::infinity(), 0, merged);
-  ir::Node merge = {node.axes, ir::Map{}, node.stores, node.sources};
-  ir::Rewriter with_merged;
-  with_merged.before = [&](const ir::Expr& expr) {
-    return expr->op == ir::Op::Result ? std::optional(merged) : std::nullopt;
-  };
-  with_merged.apply(merge);
-  nodes.push_back(std::move(merge));
+  nodes.push_back(finish_with(node, merged));
 }
 
 }  // namespace
@@ -145,7 +188,7 @@ void split_long_reductions(ir::Graph& graph, const Target& target) {
   graph.nodes = std::move(nodes);
 }
 
-void split_long_attention(ir::Graph& graph, const Target& target) {
+void split_long_products(ir::Graph& graph, const Target& target) {
   std::vector<ir::Node> nodes;
   for (ir::Node& node : std::exchange(graph.nodes, {})) {
     const auto* attention = std::get_if<ir::Attention>(&node.primitive);
@@ -155,6 +198,8 @@ void split_long_attention(ir::Graph& graph, const Target& target) {
                              kQueriesInGroup * target.capabilities.compute_units / 2;
     if (starved) {
       split_keys(graph, node, nodes);
+    } else if (is_too_deep(graph, node, target)) {
+      split_depth(graph, node, nodes);
     } else {
       nodes.push_back(std::move(node));
     }

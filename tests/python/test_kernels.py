@@ -34,6 +34,16 @@ def siblings():
     return lambda x: [F.linear(x, weight, weight[:, 0]).relu() for weight in weights], randn(19, 40)
 
 
+def rotated(partners):
+    weights, cosines, sines = [randn(width, 40) for width in (48, 16)], randn(5, 1, 16), randn(5, 1, 16)
+
+    def layer(x):
+        heads = [F.linear(x, weight).view(5, -1, 16) for weight in weights]
+        return [head * cosines + partners(head) * sines for head in heads]
+
+    return layer, randn(5, 40)
+
+
 def joined_branches():
     small, large, last = randn(8, 5, 1, 1), randn(12, 5, 3, 3), randn(6, 20, 3, 3)
 
@@ -65,6 +75,9 @@ CASES = {
     "attention in pieces": (lambda: (attention_in_pieces, *masked(21, 37)), 2),
     "attention over a long cache": (lambda: (attention_in_pieces, *masked(3, 2100)), 3),
     "long rows": (lambda: (lambda x: (x.softmax(1), x.argmax(1)), randn(2, 70001)), 6),
+    "deep product": (lambda: (torch.mm, randn(3, 700001), randn(700001, 5)), 3),
+    "rotated halves": (lambda: rotated(lambda x: torch.cat([-x[..., 8:], x[..., :8]], -1)), 2),
+    "rotated neighbours": (lambda: rotated(lambda x: x.view(5, -1, 8, 2).flip(-1).flatten(2)), 2),
     "long columns": (lambda: (lambda x: x.square().sum(0), randn(70001, 3)), 3),
 }
 

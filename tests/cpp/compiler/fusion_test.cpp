@@ -16,7 +16,8 @@ Tensor bottleneck(Sketch& op) {
   const Tensor x = op("relu.default", {op.convolution(op.input({1, 3, 32, 32}), 64, 7, 2)});
   Tensor y = op("relu.default", {op.convolution(x, 32, 1)});
   y = op.convolution(op("relu.default", {op.convolution(y, 32, 3, 2)}), 128, 1);
-  return op("mean.dim", {op("relu.default", {op("add.Tensor", {y, op.convolution(x, 128, 1, 2)})}), integers({2, 3})});
+  return op("mean.dim",
+            {op("relu.default", {op("add.Tensor", {y, op.convolution(x, 128, 1, 2)})}), integers({2, 3})});
 }
 
 Tensor squeeze_and_excite(Sketch& op) {
@@ -29,7 +30,8 @@ Tensor squeeze_and_excite(Sketch& op) {
 
 Tensor branches_joined(Sketch& op) {
   const Tensor x = op.input({1, 16, 14, 14});
-  const List parts = {op("relu.default", {op.convolution(x, 32, 3)}), op("relu.default", {op.convolution(x, 16, 5)})};
+  const List parts = {op("relu.default", {op.convolution(x, 32, 3)}),
+                      op("relu.default", {op.convolution(x, 16, 5)})};
   return op("mean.dim", {op.convolution(op("cat.default", {parts, Index(1)}), 32, 3), integers({2, 3})});
 }
 
@@ -57,11 +59,14 @@ Tensor attention_in_pieces(Sketch& op, const Index& length) {
   const Tensor key = op("mul.Tensor", {op("permute.default", {heads(), integers({0, 1, 3, 2})}), 0.35});
   const Tensor value = heads();
   const Tensor scores = op("add.Tensor", {op("matmul.default", {query, key}), op.input({1, 1, 1, length})});
-  const Tensor visible = op("logical_not.default", {op("eq.Scalar", {scores, -std::numeric_limits<double>::infinity()})});
+  const Tensor visible =
+      op("logical_not.default", {op("eq.Scalar", {scores, -std::numeric_limits<double>::infinity()})});
   const Tensor hidden = op("logical_not.default", {op("any.dim", {visible, Index(-1), true})});
   const Tensor shares = op("_softmax.default", {scores, Index(-1), false});
-  const Tensor mixed = op("matmul.default", {op("where.self", {hidden, op("zeros_like.default", {shares}), shares}), value});
-  const Tensor joined = op("reshape.default", {op("permute.default", {mixed, integers({0, 2, 1, 3})}), List{Index(1), length, Index(128)}});
+  const Tensor mixed =
+      op("matmul.default", {op("where.self", {hidden, op("zeros_like.default", {shares}), shares}), value});
+  const Tensor joined = op("reshape.default", {op("permute.default", {mixed, integers({0, 2, 1, 3})}),
+                                               List{Index(1), length, Index(128)}});
   return op("layer_norm.default", {op("add.Tensor", {x, op.linear(joined, 128)}), integers({128})});
 }
 
@@ -76,11 +81,16 @@ const std::vector<FusionCase> kFusionCases = {
     {"squeeze_and_excite", squeeze_and_excite, "map product window product product product"},
     {"concatenation", branches_joined, "map product+product product rows"},
     {"gated_layer", gated_layer, "map product rows product product"},
-    {"attention", [](Sketch& op) { return attention_in_pieces(op, 50); }, "map+map product attention product rows"},
-    {"attention_of_any_length", [](Sketch& op) { return attention_in_pieces(op, op.builder.symbols().add_size(50, 512)); },
+    {"attention", [](Sketch& op) { return attention_in_pieces(op, 50); },
+     "map+map product attention product rows"},
+    {"attention_of_any_length",
+     [](Sketch& op) { return attention_in_pieces(op, op.builder.symbols().add_size(50, 512)); },
      "map+map product attention product rows"},
     {"long_sum", [](Sketch& op) { return op("sum.default", {op.input({3, 1000, 1000})}); }, "rows rows"},
-    {"int8_product", [](Sketch& op) { return op("_int_mm.default", {op.input({40, 96}, DType::Int8), op.weight({96, 64}, DType::Int8)}); },
+    {"int8_product",
+     [](Sketch& op) {
+       return op("_int_mm.default", {op.input({40, 96}, DType::Int8), op.weight({96, 64}, DType::Int8)});
+     },
      "map product"},
 };
 
@@ -102,7 +112,8 @@ TEST_P(Fusion, LeavesTheseKernelsAndTheyCompile) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Cases, Fusion, ::testing::ValuesIn(kFusionCases), [](const auto& test) { return test.param.name; });
+INSTANTIATE_TEST_SUITE_P(Cases, Fusion, ::testing::ValuesIn(kFusionCases),
+                         [](const auto& test) { return test.param.name; });
 
 TEST(MemoryPlan, AttentionNeedsMemoryInProportionToLength) {
   const auto bytes_for = [](int length) {

@@ -15,7 +15,8 @@ inline List integers(std::initializer_list<int> values) {
   return list;
 }
 
-/// A device like a large desktop GPU, whose matrix units differ from those of any device that the tests run on.
+/// A device like a large desktop GPU, whose matrix units differ from those of any device that the tests run
+/// on.
 inline passes::Target desktop_target() {
   passes::Target target;
   Capabilities& device = target.capabilities;
@@ -28,16 +29,15 @@ inline passes::Target desktop_target() {
   device.max_binding_bytes = device.max_allocation_bytes = std::int64_t{1} << 31;
   const FragmentLayout sums = {{{0, 2}, {0, 4}, {1, 0}, {2, 0}, {4, 0}}, {{0, 1}, {8, 0}, {0, 8}}};
   const FragmentLayout right = {{{2, 0}, {4, 0}, {0, 1}, {0, 2}, {0, 4}}, {{1, 0}, {8, 0}, {0, 8}}};
-  device.matrix_units = {
-      {DType::Float16, 16, 16, 16, sums, right, sums},
-      {DType::BFloat16, 16, 16, 16, sums, right, sums},
-      {DType::Int8,
-       16,
-       16,
-       32,
-       {{{0, 4}, {0, 8}, {1, 0}, {2, 0}, {4, 0}}, {{0, 1}, {0, 2}, {8, 0}, {0, 16}}},
-       {{{4, 0}, {8, 0}, {0, 1}, {0, 2}, {0, 4}}, {{1, 0}, {2, 0}, {16, 0}, {0, 8}}},
-       sums}};
+  device.matrix_units = {{DType::Float16, 16, 16, 16, sums, right, sums},
+                         {DType::BFloat16, 16, 16, 16, sums, right, sums},
+                         {DType::Int8,
+                          16,
+                          16,
+                          32,
+                          {{{0, 4}, {0, 8}, {1, 0}, {2, 0}, {4, 0}}, {{0, 1}, {0, 2}, {8, 0}, {0, 16}}},
+                          {{{4, 0}, {8, 0}, {0, 1}, {0, 2}, {0, 4}}, {{1, 0}, {2, 0}, {16, 0}, {0, 8}}},
+                          sums}};
   return target;
 }
 
@@ -46,7 +46,9 @@ class Sketch {
  public:
   ir::Builder builder;
 
-  ir::Tensor input(const ir::Sizes& sizes, DType dtype = DType::Float32) { return builder.input(sizes, dtype); }
+  ir::Tensor input(const ir::Sizes& sizes, DType dtype = DType::Float32) {
+    return builder.input(sizes, dtype);
+  }
 
   ir::Tensor weight(const std::vector<std::int64_t>& sizes, DType dtype = DType::Float32) {
     auto bytes = static_cast<std::size_t>(size_of(dtype));
@@ -64,9 +66,12 @@ class Sketch {
     return (*this)("linear.default", {x, weight({width, x.sizes.back().constant_term()}), weight({width})});
   }
 
-  ir::Tensor convolution(const ir::Tensor& x, std::int64_t channels, int window, int stride = 1, int groups = 1) {
-    return (*this)("conv2d.default", {x, weight({channels, x.sizes[1].constant_term() / groups, window, window}), weight({channels}),
-                                      integers({stride}), integers({window / 2}), integers({1}), ir::Index(groups)});
+  ir::Tensor convolution(const ir::Tensor& x, std::int64_t channels, int window, int stride = 1,
+                         int groups = 1) {
+    return (*this)(
+        "conv2d.default",
+        {x, weight({channels, x.sizes[1].constant_term() / groups, window, window}), weight({channels}),
+         integers({stride}), integers({window / 2}), integers({1}), ir::Index(groups)});
   }
 
   passes::Schedule compile(const ir::Tensor& output, const passes::Target& target = desktop_target()) const {
@@ -84,7 +89,10 @@ inline std::string outline(const passes::Schedule& schedule) {
   std::string text;
   for (const std::vector<passes::Dispatch>& level : schedule.levels) {
     for (const passes::Dispatch& dispatch : level) {
-      text += (text.empty() ? "" : &dispatch == level.data() ? " " : "+") + dispatch.name.substr(0, dispatch.name.find(' '));
+      text += (text.empty()                ? ""
+               : &dispatch == level.data() ? " "
+                                           : "+") +
+              dispatch.name.substr(0, dispatch.name.find(' '));
     }
   }
   return text;

@@ -21,12 +21,19 @@ struct Sampled {
 
 TEST(Index, SimplificationNeverChangesAValue) {
   std::mt19937 random(7);
-  const auto below = [&](std::int64_t limit) { return static_cast<std::int64_t>(random() % static_cast<std::uint64_t>(limit)); };
+  const auto below = [&](std::int64_t limit) {
+    return static_cast<std::int64_t>(random() % static_cast<std::uint64_t>(limit));
+  };
   const Index size = Index::symbol(0, {2, 12});
-  std::vector<Sampled> leaves = {{size, {}}, {Index::axis(0, 6), {}}, {Index::axis(1, 16), {}}, {Index::axis(2, size), {}}, {Index::axis(3, size * 8), {}}};
+  std::vector<Sampled> leaves = {{size, {}},
+                                 {Index::axis(0, 6), {}},
+                                 {Index::axis(1, 16), {}},
+                                 {Index::axis(2, size), {}},
+                                 {Index::axis(3, size * 8), {}}};
   for (std::size_t sample = 0; sample < kSamples; ++sample) {
     const std::int64_t length = 2 + below(11);
-    const std::array<std::int64_t, 5> values = {length, below(6), below(16), below(length), below(8 * length)};
+    const std::array<std::int64_t, 5> values = {length, below(6), below(16), below(length),
+                                                below(8 * length)};
     for (std::size_t leaf = 0; leaf < leaves.size(); ++leaf) leaves[leaf].values[sample] = values[leaf];
   }
   const auto constant = [](std::int64_t value) {
@@ -38,11 +45,16 @@ TEST(Index, SimplificationNeverChangesAValue) {
     const auto compute = [&](const Index& a, const Index& b) {
       return std::array{a + b, a - b, a * b, min(a, b), max(a, b)}.at(static_cast<std::size_t>(operation));
     };
-    Sampled result{operation < 5 ? compute(left.index, right.index) : operation == 5 ? left.index / right.index : left.index % right.index, {}};
+    Sampled result{operation < 5    ? compute(left.index, right.index)
+                   : operation == 5 ? left.index / right.index
+                                    : left.index % right.index,
+                   {}};
     for (std::size_t i = 0; i < kSamples; ++i) {
       const std::int64_t a = left.values[i];
       const std::int64_t b = right.values[i];
-      result.values[i] = operation < 5 ? compute(a, b).constant_term() : operation == 5 ? floor_divide(a, b) : a - floor_divide(a, b) * b;
+      result.values[i] = operation < 5    ? compute(a, b).constant_term()
+                         : operation == 5 ? floor_divide(a, b)
+                                          : a - floor_divide(a, b) * b;
     }
     return result;
   };
@@ -51,7 +63,8 @@ TEST(Index, SimplificationNeverChangesAValue) {
     std::vector<Sampled> pool = leaves;
     for (int step = 0; step < 8; ++step) {
       const auto any = [&] { return pool[static_cast<std::size_t>(below(std::ssize(pool)))]; };
-      const std::int64_t operation = std::array{0, 0, 0, 1, 2, 2, 3, 4, 5, 5, 6, 6}[static_cast<std::size_t>(below(12))];
+      const std::int64_t operation =
+          std::array{0, 0, 0, 1, 2, 2, 3, 4, 5, 5, 6, 6}[static_cast<std::size_t>(below(12))];
       Sampled right = constant(std::array{2, 3, 4, 6, 8, 16}[static_cast<std::size_t>(below(6))]);
       if (operation == 2 || operation >= 5) {
         if (below(3) == 0) right = apply(below(2) * 2, leaves[0], constant(1 + below(4)));
@@ -62,9 +75,14 @@ TEST(Index, SimplificationNeverChangesAValue) {
       const Sampled& made = pool.back();
       for (std::size_t sample = 0; sample < kSamples; ++sample) {
         const auto value_of = [&](const Index& index) {
-          return substitute(index, [&](const Atom& atom) -> std::optional<Index> {
-                   return leaves[atom.kind == Atom::Kind::Symbol ? 0 : static_cast<std::size_t>(atom.id) + 1].values[sample];
-                 }).constant_term();
+          return substitute(
+                     index,
+                     [&](const Atom& atom) -> std::optional<Index> {
+                       return leaves[atom.kind == Atom::Kind::Symbol ? 0
+                                                                     : static_cast<std::size_t>(atom.id) + 1]
+                           .values[sample];
+                     })
+              .constant_term();
         };
         const std::int64_t expected = made.values[sample];
         ASSERT_EQ(value_of(recombine(made.index)), expected) << to_string(made.index);
@@ -79,7 +97,8 @@ TEST(Index, SimplificationNeverChangesAValue) {
 TEST(Index, ReshapesCancel) {
   const Index batch = Index::symbol(0, {2, 8});
   const Index length = Index::symbol(1, {2, 512});
-  for (const Sizes& sizes : {Sizes{3, 5, 7, 4}, Sizes{batch, length, 12, 64}, Sizes{batch, 12, length, 64}, Sizes{1, length - 1, 6}}) {
+  for (const Sizes& sizes : {Sizes{3, 5, 7, 4}, Sizes{batch, length, 12, 64}, Sizes{batch, 12, length, 64},
+                             Sizes{1, length - 1, 6}}) {
     const Index position = Index::axis(0, product(sizes));
     EXPECT_EQ(to_string(flatten(unflatten(position, sizes), sizes)), to_string(position));
     const Coords axes = axes_for(sizes);
@@ -117,7 +136,8 @@ TEST(Layout, PadsPackedDimensions) {
   const Layout layout = Layout::packed(3, 0);
   EXPECT_EQ(layout.element_count({5, 2, 3}).constant_term(), 48);
   EXPECT_EQ(layout.address({4, 1, 2}, {5, 2, 3}).constant_term(), 44);
-  const std::array<Index, 4> texel = Layout::packed(4, 1, Storage::Texture3D).texel({1, 6, 1, 2}, {2, 7, 2, 3});
+  const std::array<Index, 4> texel =
+      Layout::packed(4, 1, Storage::Texture3D).texel({1, 6, 1, 2}, {2, 7, 2, 3});
   EXPECT_EQ(to_string(Coords(texel.begin(), texel.end())), "[2, 1, 3, 2]");
 }
 
