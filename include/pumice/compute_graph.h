@@ -61,6 +61,7 @@ class PUMICE_API ComputeGraph {
   /// Takes a copy of `data`.
   template <std::ranges::contiguous_range Range>
   ValueRef add_tensorref(const Sizes& sizes, DType dtype, const Range& data) {
+    check_elements<std::ranges::range_value_t<Range>>("add_tensorref", dtype);
     return add_tensorref(sizes, dtype, ConstantData{.bytes = std::as_bytes(std::span(data))});
   }
   /// Host-visible memory for custom nodes to read or write.
@@ -79,8 +80,7 @@ class PUMICE_API ComputeGraph {
 
   /// Whether `add_operator` knows the name.
   bool supports_operator(std::string_view name) const;
-  /// Calls an operator, such as "aten.add.Tensor". Returns its result, a value list if there are several, or
-  /// None.
+  /// Calls an operator, such as "aten.add.Tensor". Returns its result, a value list of several, or None.
   ValueRef add_operator(std::string_view name, const std::vector<Argument>& arguments,
                         const CallOptions& options = {});
   /// From here on, `target` holds `value`, broadcast to its sizes and converted to its dtype.
@@ -98,8 +98,7 @@ class PUMICE_API ComputeGraph {
   ValueRef create_params_buffer(std::span<const std::byte> data);
   /// Takes effect on the next run. The length must stay the same.
   void update_params_buffer(ValueRef params, std::span<const std::byte> data);
-  /// Params that follow a tensor's sizes: ivec4s in the order width, height, channels, batch, and further
-  /// out.
+  /// Params that follow a tensor's sizes: ivec4s in the order width, height, channels, batch, and so on.
   ValueRef sizes_ubo(ValueRef tensor);
   ValueRef strides_ubo(ValueRef tensor);
   ValueRef numel_ubo(ValueRef tensor);
@@ -128,13 +127,12 @@ class PUMICE_API ComputeGraph {
   const std::vector<IOValueRef>& outputs() const;
 
   DeviceTensor device_tensor_of(ValueRef tensor) const;
-  /// Swaps the DeviceTensor behind `tensor` for another of the same dtype and rank. The last few stay
+  /// Swaps the DeviceTensor behind `tensor` for another of the same dtype and rank. Recent ones stay
   /// recorded.
   void bind_device_tensor(ValueRef tensor, const DeviceTensor& replacement);
 
   /// The memory of a staging buffer (or of the input or output tensor that has one), as long as the tensor is
-  /// now. Fill an input's after resizing it; read an output's after the run. Valid until the next resize or
-  /// run.
+  /// now. Fill an input's after resizing it; read an output's after the run. Valid until the next resize.
   std::span<std::byte> staging_memory(ValueRef staging);
   /// `data` must be exactly as long as the tensor is now.
   void copy_into_staging(ValueRef staging, std::span<const std::byte> data);
@@ -142,11 +140,13 @@ class PUMICE_API ComputeGraph {
   template <std::ranges::contiguous_range Range>
     requires std::is_arithmetic_v<std::ranges::range_value_t<Range>>
   void copy_into_staging(ValueRef staging, const Range& data) {
+    check_elements<std::ranges::range_value_t<Range>>("copy_into_staging", dtype_of(staging));
     copy_into_staging(staging, std::span<const std::byte>(std::as_bytes(std::span(data))));
   }
-  /// The elements of an output, as a vector of a type of the same width.
+  /// The elements of an output, as a vector of its own type. 16-bit floats are read as `std::uint16_t`.
   template <typename Element>
   std::vector<Element> read_staging(ValueRef staging) {
+    check_elements<Element>("read_staging", dtype_of(staging));
     std::vector<Element> elements(static_cast<std::size_t>(numel_of(staging)));
     copy_from_staging(staging, std::as_writable_bytes(std::span(elements)));
     return elements;
@@ -231,6 +231,16 @@ class PUMICE_API ComputeGraph {
   std::string dump_optimized();
 
  private:
+  /// Catches floats given for integers, and the reverse. Narrower types may stand for raw bytes or 16-bit
+  /// floats.
+  template <typename Element>
+  static void check_elements(std::string_view call, DType dtype) {
+    if constexpr (std::is_arithmetic_v<Element> && sizeof(Element) >= 4) {
+      check_elements(call, dtype, std::is_floating_point_v<Element>, static_cast<int>(sizeof(Element)));
+    }
+  }
+  static void check_elements(std::string_view call, DType dtype, bool floating, int width);
+
   std::unique_ptr<runtime::GraphState> state_;
 };
 

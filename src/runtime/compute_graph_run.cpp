@@ -93,6 +93,12 @@ void ComputeGraph::update_params_buffer(ValueRef params, std::span<const std::by
   });
 }
 
+void ComputeGraph::check_elements(std::string_view call, DType dtype, bool floating, int width) {
+  require(floating == is_floating(dtype) && width == size_of(dtype),
+          "{}: the tensor is {}, but the elements are {}{}", call, name_of(dtype), floating ? "float" : "int",
+          8 * width);
+}
+
 std::span<std::byte> ComputeGraph::staging_memory(ValueRef staging) {
   return runtime::in_call("staging_memory", [&] {
     return state_->staging_memory(runtime::staging_of(state_->program, staging, false));

@@ -16,15 +16,15 @@ Plan::Plan(Trace trace, passes::Schedule schedule, Workspace& workspace,
       weights_(schedule_, workspace, kernels_),
       parameters_(workspace.allocator.device().capabilities().binding_alignment) {
   const Device& device = workspace.allocator.device();
-  std::vector<const passes::Dispatch*> dispatches;
+  std::vector<Work> work;
   for (const std::vector<passes::Dispatch>& level : schedule_.levels) {
     for (const passes::Dispatch& dispatch : level) {
       add_launch(dispatch, &dispatch == level.data(), node_kernels);
-      dispatches.push_back(&dispatch);
+      work.push_back(largest_work(dispatch, schedule_.graph));
     }
   }
   kernels_.start(device);
-  segment_ends_ = split_into_commands(dispatches, workspace.options, device.capabilities());
+  segment_ends_ = split_into_commands(work, workspace.options, device.capabilities());
 
   for (const Port& port : trace_.ports) {
     value_ports_[port.value] = tensor_ports_[port.tensor.id] = port_sizes_.size();

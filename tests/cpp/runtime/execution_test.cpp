@@ -41,14 +41,27 @@ TEST(Execution, IsSplitByThresholdsAndByWork) {
                                    {0, 4, 0, 0, {4, 8, 10}},     {20, 3, 2, 0, {10}},
                                    {0, 0, 0, 4.5e9, {4, 8, 10}}, {0, 0, 1, 4.5e9, {4, 8, 10}}};
   for (const Case& each : cases) {
-    kernels::Dispatch dispatch;
-    dispatch.flops = each.flops;
-    const std::vector<const kernels::Dispatch*> dispatches(10, &dispatch);
+    const std::vector<runtime::Work> dispatches(10, {.flops = each.flops});
     const GraphOptions options = {.execute_initial_threshold_node_count = each.first,
                                   .execute_threshold_node_count = each.later,
                                   .execute_max_cmds = each.cap};
     EXPECT_EQ(runtime::split_into_commands(dispatches, options, Capabilities{}), each.ends);
   }
+}
+
+TEST(Execution, IsSplitForTheLargestSizesOfItsPlan) {
+  const auto command_buffers = [](std::int64_t most_rows) {
+    ComputeGraph graph = make_graph();
+    ValueRef x =
+        graph.add_input_tensor({2, 1024}, kFloat, {.dynamic_dims = {0}, .max_sizes = {most_rows, 1024}});
+    const ValueRef weight = graph.add_tensorref({1024, 1024}, kFloat, Floats(1 << 20));
+    for (int layer = 0; layer < 8; ++layer) x = graph.add_operator("aten.linear.default", {x, weight});
+    graph.set_output_tensor(x);
+    graph.prepare();
+    return graph.stats().command_buffers;
+  };
+  EXPECT_EQ(command_buffers(4), 1);
+  EXPECT_GT(command_buffers(30000), 1);
 }
 
 TEST(Execution, SeveralCommandBuffersAreReplayedWithOneWait) {
