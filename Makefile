@@ -16,7 +16,7 @@ BIN := .conda/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest
 CPP_FILES = $(shell git ls-files '*.h' '*.c' '*.cpp')
 
-.PHONY: bench test-driver help demo setup test test-slow test-executorch fuzz test-opinfo operator-list test-asan test-tsan lint format wheel clean configure
+.PHONY: $(shell sed -n 's/^\([a-z-]*\):.*/\1/p' Makefile)
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 20
@@ -75,7 +75,7 @@ lint: $(DEV_TOOLS) configure ## Check formatting, types and static analysis
 	$(BIN)/ruff check
 	$(BIN)/mypy
 	$(BIN)/cmake --build --preset release --target pumice_generated
-	$(BIN)/run-clang-tidy.py -quiet -j $(JOBS) -p build/release 'CMakeFiles/pumice[a-z_]*\.dir/'
+	$(BIN)/run-clang-tidy.py -quiet -j $(JOBS) -p build/release 'CMakeFiles/(pumice|test|example|bench)[a-z_]*\.dir/'
 
 format: $(DEV_TOOLS) ## Format the C++ and Python sources
 	@$(BIN)/clang-format -i $(CPP_FILES)

@@ -23,7 +23,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports these falsely inside std::string, std::optional and std::vector.
   target_compile_options(pumice_warnings INTERFACE -Wno-restrict -Wno-maybe-uninitialized -Wno-array-bounds
                          -Wno-stringop-overflow -Wno-stringop-overread)
-  target_compile_options(pumice_warnings INTERFACE -Wno-subobject-linkage) # A unity build trips this one.
+  target_compile_options(pumice_warnings INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>) # For unity builds.
 endif()
 
 # What code needs in order to include and link the private headers.
