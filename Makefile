@@ -19,7 +19,7 @@ CPP_FILES = $(shell git ls-files '*.h' '*.c' '*.cpp')
 .PHONY: $(shell sed -n 's/^\([a-z-]*\):.*/\1/p' Makefile)
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 20
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 22
 
 demo: configure ## Classify a handwritten digit
 	$(BIN)/cmake --build --preset release --target example_classify_digit
