@@ -7,7 +7,7 @@ option(PUMICE_BUILD_TESTS "Build the tests, examples and benchmarks" OFF)
 option(PUMICE_BUILD_FUZZERS "With the tests, build the libFuzzer programs" OFF)
 option(PUMICE_FETCH_DEPENDENCIES "Get the libraries that Pumice links from conda-forge" OFF)
 option(PUMICE_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
-set(PUMICE_ENVIRONMENT_PREFIX "" CACHE PATH "Where to find a Vulkan loader, driver and layers if the system has none")
+set(PUMICE_ENVIRONMENT_PREFIX "" CACHE PATH "Where to find a Vulkan loader and driver if the system has none")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

@@ -5,6 +5,7 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 export PATH := $(CURDIR)/.conda/bin:$(PATH)
+export VK_ADD_LAYER_PATH ?= $(CURDIR)/.conda/share/vulkan/explicit_layer.d
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(JOBS)
 
 # Named after the contents of a file, so that a checkout that only touches it installs nothing.

@@ -17,6 +17,9 @@ function(pumice_link_layers target top_layer)
 endfunction()
 
 set(test_environment PUMICE_VALIDATE=1 PUMICE_POISON=1 PUMICE_CACHE_DIR=${PROJECT_SOURCE_DIR}/build/kernel-cache)
+if(PUMICE_ENVIRONMENT_PREFIX)
+  list(APPEND test_environment VK_ADD_LAYER_PATH=${PUMICE_ENVIRONMENT_PREFIX}/share/vulkan/explicit_layer.d)
+endif()
 add_custom_target(cpp_tests)
 
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/tests/cpp tests/cpp/*)

@@ -1,6 +1,7 @@
 """Fixtures for every Python test. Any message from Vulkan's validation layer fails its test."""
 
 import os
+import sys
 from pathlib import Path
 
 import hypothesis
@@ -10,6 +11,7 @@ import torch
 import pumice
 
 os.environ.setdefault("PUMICE_VALIDATE", "1")
+os.environ.setdefault("VK_ADD_LAYER_PATH", str(Path(sys.prefix, "share", "vulkan", "explicit_layer.d")))
 os.environ.setdefault("PUMICE_POISON", "1")
 os.environ.setdefault("PUMICE_CACHE_DIR", str(Path(__file__).parents[2] / "build" / "kernel-cache"))
 
