@@ -17,7 +17,8 @@
 namespace pumice {
 namespace {
 
-constexpr std::int64_t kPoolBytes = std::int64_t{512} << 20;
+constexpr std::int64_t kPoolBytes = std::int64_t{3} << 29;
+constexpr std::int64_t kCacheBytes = 64 << 20;
 constexpr int kRepeats = 3;
 
 struct Options {
@@ -31,13 +32,19 @@ struct Options {
 };
 
 /// For a convolution: batch, size, input channels, output channels, window, stride. A size of 1 is a linear
-/// layer. For attention: heads, queries, keys, depth.
+/// layer. For a layer of a language model: rows, inputs, outputs, whether one row is normed, products in a
+/// gate. For attention: heads, queries, keys, depth.
 using Shape = std::vector<std::int64_t>;
 
 Shape random_shape(const std::string& kernel, std::mt19937& random) {
   const auto pick = [&](std::initializer_list<std::int64_t> values) {
     return values.begin()[random() % values.size()];
   };
+  if (kernel == "layer") {
+    const auto width = [&] { return pick({512, 576, 768, 1024, 1536, 2048, 3072, 4096, 8192}); };
+    return {pick({1, 1, 1, 1, 1, 128, 512}), width(), pick({width(), width(), width(), width(), 32000}),
+            pick({0, 1}), pick({1, 2})};
+  }
   if (kernel == "attention") {
     const std::int64_t keys = pick({64, 128, 197, 256, 512, 1024, 1500});
     return {pick({3, 6, 8, 12, 32, 96}), pick({4, keys, keys, keys}), keys, pick({32, 64, 64, 128})};
@@ -77,6 +84,33 @@ void add_convolution(ir::Builder& builder, const Shape& shape, DType dtype,
   builder.assign(builder.resident(sums.sizes, dtype),
                  builder.map(sums.sizes, dtype,
                              [&](const ir::Coords& at) { return ir::maximum(sums(at) + bias({at[3]}), 0); }));
+}
+
+void add_layer(ir::Builder& builder, const Shape& shape, bool packed, std::span<const std::byte> weights) {
+  ir::Tensor input = builder.resident({shape[0], shape[1]}, DType::Float16);
+  if (shape[3] != 0 && shape[0] == 1) {
+    input = builder.map(input.sizes, input.dtype, [&](const ir::Coords& at) {
+      return input(at) / builder.reduce(ir::Reduction::Sum, {shape[1]},
+                                        [&](const ir::Coords& other) { return input({at[0], other[0]}); });
+    });
+  }
+  std::vector<ir::Tensor> parts;
+  while (std::ssize(parts) < shape[4]) {
+    const ir::Tensor stored = builder.constant({shape[2], shape[1] / (packed ? 2 : 1)},
+                                               packed ? DType::UInt8 : DType::Float16, weights);
+    const ir::Tensor scales = builder.constant({shape[2], shape[1] / 32}, DType::Float16, weights);
+    parts.push_back(builder.product(
+        {{}, {shape[0]}, {shape[2]}, {shape[1]}}, DType::Float16, DType::Float16,
+        [&](const ir::Coords&, const ir::Coords& row, const ir::Coords& k) { return input({row[0], k[0]}); },
+        [&](const ir::Coords&, const ir::Coords& column, const ir::Coords& k) {
+          if (!packed) return stored({column[0], k[0]});
+          return (((stored({column[0], k[0] / 2}) >> ir::Expr(k[0] % 2 * 4)) & 15) - 8) *
+                 scales({column[0], k[0] / 32});
+        }));
+  }
+  builder.assign(builder.resident(parts[0].sizes, DType::Float16),
+                 builder.map(parts[0].sizes, DType::Float16,
+                             [&](const ir::Coords& at) { return parts[0](at) * parts.back()(at); }));
 }
 
 void add_attention(ir::Builder& builder, const Shape& shape, DType dtype) {
@@ -152,6 +186,8 @@ class Sweep {
     ir::Builder builder;
     if (options_.kernel == "attention") {
       add_attention(builder, shape, dtype);
+    } else if (options_.kernel == "layer") {
+      add_layer(builder, shape, options_.dtype == "int4", unread_weights_);
     } else {
       add_convolution(builder, shape, dtype, unread_weights_);
     }
@@ -222,7 +258,7 @@ class Sweep {
     commands.reset(timestamps);
     for (int slot = 0; slot < slots_in_pass * kRepeats; ++slot) {
       if (slot % slots_in_pass == 0) {
-        commands.copy(pool_.slice(0, kPoolBytes / 8), pool_.slice(kPoolBytes / 8, kPoolBytes / 8));
+        commands.copy(pool_.slice(0, kCacheBytes), pool_.slice(kCacheBytes, kCacheBytes));
         commands.barrier();
       } else {
         const auto number = static_cast<std::size_t>((slot % slots_in_pass - 1) / 2);
@@ -272,10 +308,9 @@ class Sweep {
 int main(int argc, char** argv) {
   pumice::Options options;
   CLI::App app("Times the tiles of a kernel.");
-  app.add_option("--kernel", options.kernel)->check(CLI::IsMember({"product", "attention"}));
-  app.add_option("--dtype", options.dtype)->check(CLI::IsMember({"float16", "float32", "int8"}));
-  app.add_option("--shape", options.shapes,
-                 "BATCHxSIZExINxOUTxWINDOWxSTRIDE or HEADSxQUERIESxKEYSxDEPTH; random by default");
+  app.add_option("--kernel", options.kernel)->check(CLI::IsMember({"product", "layer", "attention"}));
+  app.add_option("--dtype", options.dtype)->check(CLI::IsMember({"float16", "float32", "int8", "int4"}));
+  app.add_option("--shape", options.shapes, "Sizes joined by x, as in the output; random by default");
   app.add_option("--best", options.best, "How many of the cost model's favourites to time");
   app.add_option("--others", options.others, "How many other tiles to time");
   app.add_option("--seconds", options.seconds);
