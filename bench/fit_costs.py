@@ -1,7 +1,7 @@
 """Fits the weights of the product kernel's cost model to the output of bench_tile_sweep.
 
-Prints one row for src/kernels/product_weights.inc, and how much slower than the best measured tile the model's
-choice is, on shapes that were held out of the fit.
+Prints one row for src/kernels/product_weights.inc, and how much slower than the best measured tile the
+model's choice is, on shapes that were held out of the fit.
 """
 
 import argparse
