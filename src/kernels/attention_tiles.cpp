@@ -39,7 +39,9 @@ int attention_registers(const AttentionProblem& problem, const AttentionTile& ti
                               tile.key_units * (feature_units + tile.step_units) * elements_of(unit.b)) /
                                  unit.per_word()
                            : 64;
-  return tile.tile_m * (feature_units + tile.key_units) * sums + operands + 32;
+  const int planes =
+      unit.kind == Unit::Kind::SplitMatrix ? tile.tile_m * depth_units * elements_of(unit.a) / 2 : 0;
+  return tile.tile_m * (feature_units + tile.key_units) * sums + operands + planes + 32;
 }
 
 int attention_shared_bytes(const AttentionTile& tile) {
@@ -65,7 +67,7 @@ double attention_cycles(const AttentionProblem& problem, const AttentionTile& ti
 
   const double per_product = !unit.is_matrix()
                                  ? kPlainProductCycles
-                                 : kMatrixProductCycles * (unit.kind == Unit::Kind::SplitMatrix ? 3 : 1);
+                                 : kMatrixProductCycles * (unit.kind == Unit::Kind::SplitMatrix ? 6 : 1);
   const double rescaling = static_cast<double>(tile.features()) / (tile.key_units * unit.n) / 128;
   const double team_work = tile.tile_m * unit.m * keys * (width * per_product + kScoreCycles + rescaling);
   const double busy_share =

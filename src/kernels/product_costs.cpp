@@ -29,7 +29,8 @@ int estimate_registers(const ProductProblem& problem, const ProductTile& tile) {
   const int operands = tile.tile_m * elements_of(unit.a) + tile.tile_n * problem.parts * elements_of(unit.b);
   const int sums = tile.tile_m * tile.tile_n * problem.parts * elements_of(unit.c);
   constexpr int kAddressing = 24;
-  const int fragments = unit.kind == Unit::Kind::SplitMatrix ? (tile.tile_m + 1) * elements_of(unit.a) : 0;
+  const int fragments =
+      unit.kind == Unit::Kind::SplitMatrix ? (tile.tile_m + 2) * elements_of(unit.a) * 3 / 2 : 0;
   return (sums + operands * tile.step_units * tile.slots() / unit.per_word()) * size_of(unit.sum()) / 4 +
          fragments + kAddressing;
 }
@@ -62,7 +63,7 @@ CostTerms cost_terms(const ProductProblem& problem, const ProductTile& tile, con
   const double a_loads = tile.tile_m * length;
   const double b_loads = tile.tile_n * problem.parts * length;
   const double tile_units = tile.tile_m * tile.tile_n * problem.parts;
-  const double products = tile_units * length;
+  const double products = tile_units * length * (unit.kind == Unit::Kind::SplitMatrix ? 2 : 1);
   const double copies = tile.ahead == 0 ? 1 : tile.slots() * std::min(turns, 2.0);
   const double epilogues = parts_of(tile.tile_m * tile.tile_n, tile.splits);
   const double bytes =

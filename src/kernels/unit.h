@@ -12,7 +12,7 @@ struct Unit : MatrixUnit {
     Scalar,       ///< Multiply-adds.
     Dot,          ///< Dot products of four int8.
     Matrix,       ///< A cooperative matrix.
-    SplitMatrix,  ///< Float32 as the sum of two bfloat16, in three cooperative products.
+    SplitMatrix,  ///< Float32 as the sum of three bfloat16, in six cooperative products.
   };
   Kind kind = Kind::Scalar;
 

@@ -83,7 +83,7 @@ const int TILE_SUMS = TILE_UNITS * PARTS * C_LENGTH;
 // Only the sign of a finite value, too small for two of them to add anything to a sum.
 float sign_or_special(float value) { return abs(value) < INFINITY ? sign(value) * 1e-30 : value; }
 
-// An infinite operand also meets low halves, which gives NaN where the true sum may be infinite. Such sums are
+// An infinite operand also meets lower parts, which gives NaN where the true sum may be infinite. Such sums are
 // decided again from the signs and special values alone, which leaves all finite sums as they are.
 void restore_infinities(int split) {
   const float UNDECIDED = 1e38;

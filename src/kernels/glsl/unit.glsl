@@ -68,9 +68,7 @@ const int PER_WORD = 2;
 const int PER_WORD = 2;
 spirv_instruction(id = 124) Entries entries_of(uint word);  // OpBitcast
 uint upper_halves(float low, float high) { return pair_of(floatBitsToUint(low), 1, floatBitsToUint(high), 1); }
-// A driver's conversion may truncate. Adding about half a unit first is unbiased, and keeps NaN and infinity.
-uint nearly_rounded(float low, float high) { return upper_halves(low * 1.00276, high * 1.00276); }
-// To nearest, for values that are finite or that may be lost.
+// Rounds by hand, since a driver's conversion may truncate. NaN is lost, which attention's sums keep apart.
 uint word_of(float low, float high) {
   return pair_of(floatBitsToUint(low) + 0x8000u, 1, floatBitsToUint(high) + 0x8000u, 1);
 }
@@ -111,45 +109,48 @@ void multiply(FragmentA a, FragmentB b, inout FragmentC c) { c = coopMatMulAdd(a
 
 #else
 
-// A float32 is the sum of a high and a low bfloat16 to about 17 bits, with float32's range.
+// A float32 is exactly the sum of three bfloat16, each with eight of its bits, largest first. Two would leave an
+// error that deep networks amplify past float32's bound.
 struct FragmentA {
-  MatrixA high;
-  MatrixA low;
+  MatrixA high, middle, low;
 };
 struct FragmentB {
-  MatrixB high;
-  MatrixB low;
+  MatrixB high, middle, low;
 };
 
-uint low_word(float first, float second, uint high) {
-  return word_of(first - uintBitsToFloat(high << 16), second - uintBitsToFloat(high & 0xffff0000u));
-}
+vec2 without_upper_halves(vec2 values) { return values - uintBitsToFloat(floatBitsToUint(values) & 0xffff0000u); }
 
-// Truncating cannot overflow. The other operand is rounded, so that the dropped product of lows has no bias.
-FragmentA make_a(Word words[A_WORDS]) {
-  FragmentA fragment;
-  UNROLL for (int pair = 0; pair < A_WORDS / 2; ++pair) {
-    uint high = upper_halves(words[2 * pair], words[2 * pair + 1]);
-    SET_WORD(fragment.high, pair, high)
-    SET_WORD(fragment.low, pair, low_word(words[2 * pair], words[2 * pair + 1], high))
+#define SPLIT_INTO(planes, words)                                      \
+  UNROLL for (int pair = 0; pair < words.length() / 2; ++pair) {       \
+    vec2 high = vec2(words[2 * pair], words[2 * pair + 1]);            \
+    vec2 middle = without_upper_halves(high);                          \
+    vec2 low = without_upper_halves(middle);                           \
+    SET_WORD(planes.high, pair, upper_halves(high.x, high.y))          \
+    SET_WORD(planes.middle, pair, upper_halves(middle.x, middle.y))    \
+    SET_WORD(planes.low, pair, upper_halves(low.x, low.y))             \
   }
-  return fragment;
+
+FragmentA make_a(Word words[A_WORDS]) {
+  FragmentA planes;
+  SPLIT_INTO(planes, words)
+  return planes;
 }
 
 FragmentB make_b(Word words[B_WORDS]) {
-  FragmentB fragment;
-  UNROLL for (int pair = 0; pair < B_WORDS / 2; ++pair) {
-    uint high = nearly_rounded(words[2 * pair], words[2 * pair + 1]);
-    SET_WORD(fragment.high, pair, high)
-    SET_WORD(fragment.low, pair, low_word(words[2 * pair], words[2 * pair + 1], high))
-  }
-  return fragment;
+  FragmentB planes;
+  SPLIT_INTO(planes, words)
+  return planes;
 }
 
+// The six products that reach float32's precision, smallest first. Matrix hardware truncates as it adds, so they
+// start from zero and join the running sums by an ordinary addition.
 void multiply(FragmentA a, FragmentB b, inout FragmentC c) {
-  c = coopMatMulAdd(a.low, b.high, c);
-  c = coopMatMulAdd(a.high, b.low, c);
-  c = coopMatMulAdd(a.high, b.high, c);
+  FragmentC step = coopMatMulAdd(a.low, b.high, zero_sums());
+  step = coopMatMulAdd(a.high, b.low, step);
+  step = coopMatMulAdd(a.middle, b.middle, step);
+  step = coopMatMulAdd(a.middle, b.high, step);
+  step = coopMatMulAdd(a.high, b.middle, step);
+  c = c + coopMatMulAdd(a.high, b.high, step);
 }
 
 #endif
