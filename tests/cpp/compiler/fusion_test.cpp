@@ -21,7 +21,7 @@ Tensor bottleneck(Sketch& op) {
 }
 
 Tensor squeeze_and_excite(Sketch& op) {
-  Tensor x = op("silu.default", {op.convolution(op.input({1, 16, 14, 14}), 96, 1)});
+  Tensor x = op("silu.default", {op.convolution(op.input({1, 16, 7, 7}), 96, 1)});
   x = op("silu.default", {op.convolution(x, 96, 5, 1, 96)});
   Tensor gate = op("silu.default", {op.convolution(op("mean.dim", {x, integers({2, 3}), true}), 8, 1)});
   gate = op("sigmoid.default", {op.convolution(gate, 96, 1)});
