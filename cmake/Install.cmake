@@ -7,6 +7,9 @@ function(pumice_set_install_rpath target folder)
   file(RELATIVE_PATH to_libraries /${folder} /${CMAKE_INSTALL_LIBDIR})
   set_target_properties(${target} PROPERTIES
     INSTALL_RPATH ${PUMICE_ORIGIN}/${to_libraries} INSTALL_RPATH_USE_LINK_PATH ON)
+  if(PUMICE_ENVIRONMENT_PREFIX) # CMake leaves out link paths inside the source tree.
+    set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH ${PUMICE_ENVIRONMENT_PREFIX}/lib)
+  endif()
 endfunction()
 
 set_target_properties(pumice PROPERTIES

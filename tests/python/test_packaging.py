@@ -1,6 +1,6 @@
 """Installs Pumice into an empty folder by each route, and runs the demo's model there."""
 
-import importlib.util
+import importlib.metadata
 import os
 import re
 import shutil
@@ -76,7 +76,7 @@ def test_the_programs_of_the_model_guide(prefix, project, language, printed):
 
 def test_the_executorch_target_registers_the_backend(prefix, project):
     """The wheel's runtime is a Python extension, so the application is a library that Python loads."""
-    (package,) = importlib.util.find_spec("executorch").submodule_search_locations
+    package = importlib.metadata.distribution("executorch").locate_file("executorch")
     (project / "CMakeLists.txt").write_text(f"""
         cmake_minimum_required(VERSION 3.26)
         project(app CXX)
