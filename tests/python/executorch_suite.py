@@ -9,6 +9,7 @@ import types
 
 import pytest
 import torch
+from torch.utils._pytree import tree_leaves
 
 import pumice
 from exporting import lower, save_pte
@@ -34,11 +35,11 @@ class CaseRunner:
         except Exception:
             return self.record("not exported", "")
         try:
-            actual = pumice.load(path)(*copy.deepcopy(inputs))
+            actual = pumice.load(path)(*tree_leaves(copy.deepcopy(inputs)))
         except pumice.UnsupportedError as error:
             return self.record("refused", str(error))
         try:
-            assert_matches(*(torch.utils._pytree.tree_leaves(each) for each in (actual, expected)))
+            assert_matches(tree_leaves(actual), tree_leaves(expected))
         except AssertionError:
             self.record("wrong", "")
             raise
