@@ -124,7 +124,9 @@ std::string Emitter::literal(const ir::Expr& constant) const {
     }
     case DType::Float64: {
       const auto bits = std::bit_cast<std::uint64_t>(constant->real);
-      return fmt::format("packDouble2x32(uvec2({:#x}u, {:#x}u))", bits & UINT32_MAX, bits >> 32);
+      // Naming the type refuses a device that lacks it.
+      return fmt::format("{}(packDouble2x32(uvec2({:#x}u, {:#x}u)))", kernel_.type_name(DType::Float64),
+                         bits & UINT32_MAX, bits >> 32);
     }
     case DType::Int64:
       if (kernel_.capabilities().int64)

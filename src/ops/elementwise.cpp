@@ -114,7 +114,9 @@ Value lower_divide(Context& op) {
   const DType dtype = mode.empty() ? to_floating(common_dtype(op)) : common_dtype(op);
   return evaluate(op, dtype, dtype, [&](Terms x) {
     if (mode.empty()) return divide(x[0], x[1]);
-    return mode == "floor" ? floor_divide(x[0], x[1]) : trunc_divide(x[0], x[1]);
+    if (mode == "floor") return floor_divide(x[0], x[1]);
+    // A 16-bit quotient is rounded before it is truncated.
+    return is_floating(dtype) ? trunc(cast(divide(x[0], x[1]), dtype)) : trunc_divide(x[0], x[1]);
   });
 }
 

@@ -97,7 +97,6 @@ Expr trunc(const Expr& x) { return rounding_call("trunc", x); }
 Expr round_to_even(const Expr& x) { return rounding_call("roundEven", x); }
 
 Expr trunc_divide(const Expr& x, const Expr& y) {
-  if (is_floating(x.type())) return trunc(divide(x, y));
   const DType type = std::max(x.type(), DType::Int32);
   return ir::call("truncated_quotient", type, {cast(x, type), cast(y, type)});
 }

@@ -39,6 +39,7 @@ Expr round_to_even(const Expr& x);
 // For two values of one type. Integer division by zero gives zero.
 
 Expr floor_divide(const Expr& x, const Expr& y);
+/// Integers only.
 Expr trunc_divide(const Expr& x, const Expr& y);
 /// With the sign of `y`, and with that of `x`.
 Expr floor_remainder(const Expr& x, const Expr& y);

@@ -361,3 +361,8 @@ def test_large_tensors_scan_and_sort_in_small_steps():
 
 def test_an_element_can_be_returned_as_a_number():
     check(lambda x: (x.any().item(), x.sum().item()), torch.tensor([False, True]))
+
+
+def test_float64_is_refused_where_the_device_lacks_it(tiers):
+    with pytest.raises(pumice.UnsupportedError, match="float64"):
+        check(lambda x: torch.ones_like(x, dtype=torch.float64), torch.zeros(5), device=tiers["minimum"])
