@@ -1,6 +1,7 @@
 """Long checks for a real GPU: the same bits, flat memory, threads, reloading, and a tensor above 4 GiB."""
 
 import argparse
+import functools
 import resource
 import sys
 import tempfile
@@ -13,6 +14,7 @@ import numpy as np
 import torch
 
 import pumice
+from bench.contenders.with_pumice import Precision
 from bench.measure import compare
 from bench.suite import CASES
 
@@ -24,14 +26,14 @@ def resident_mib() -> float:
 
 
 class Soak:
-    def __init__(self, row: str, path: Path) -> None:
+    def __init__(self, row: str, precision: Precision, path: Path) -> None:
         case = CASES[row]()
         pumice.export(case.module, case.inputs, path)
-        self.path = path
+        self.load = functools.partial(pumice.load, path, precision=precision)
         self.inputs = [tensor.numpy() for tensor in case.inputs]
-        self.model = pumice.load(path)
+        self.model = self.load()
         self.answer = self.model(*self.inputs)
-        self.right = bool(compare(self.answer, case.expected(), "fp32")["right"])
+        self.right = bool(compare(self.answer, case.expected(), precision)["right"])
 
     def repeats(self, model: pumice.Model) -> bool:
         return all(map(np.array_equal, model(*self.inputs), self.answer))
@@ -42,7 +44,7 @@ class Soak:
         for turn in range(settling + count):
             if turn == settling:
                 host_before, before = resident_mib(), self.model.device.usage
-            different += not self.repeats(pumice.load(self.path) if reload else self.model)
+            different += not self.repeats(self.load() if reload else self.model)
         host_growth, after = resident_mib() - host_before, self.model.device.usage
         growth = (after.allocated_bytes - before.allocated_bytes, after.live_objects - before.live_objects)
         passed = different == 0 and growth == (0, 0) and host_growth < HOST_SLACK_MIB
@@ -79,6 +81,7 @@ def main() -> int:
         "python -m bench.soak", description=__doc__, epilog="Zero skips a check."
     )
     parser.add_argument("--row", default="resnet50", choices=CASES, metavar="ROW")
+    parser.add_argument("--precision", default="fp32", choices=("fp32", "fp16"))
     parser.add_argument("--runs", type=int, default=100_000)
     parser.add_argument("--seconds", type=float, default=60, help="on 8 threads")
     parser.add_argument("--loads", type=int, default=500)
@@ -86,7 +89,7 @@ def main() -> int:
     arguments = parser.parse_args()
     torch.set_grad_enabled(False)
     with tempfile.TemporaryDirectory() as folder:
-        soak = Soak(arguments.row, Path(folder, "model.pt2"))
+        soak = Soak(arguments.row, arguments.precision, Path(folder, "model.pt2"))
         checks: dict[str, Callable[[], tuple[bool, str]]] = {
             "answer": lambda: (soak.right, f"{arguments.row} on {soak.model.device.info.name}"),
             "runs": lambda: soak.flat(arguments.runs, reload=False),
