@@ -9,7 +9,7 @@ namespace pumice::kernels {
 namespace {
 
 /// Microseconds for each of a term, by the kind of unit.
-constexpr std::array<CostTerms, 5> kProductWeights = {{
+constexpr std::array<CostTerms, 4> kProductWeights = {{
 #include "kernels/product_weights.inc"
 }};
 
@@ -105,7 +105,6 @@ double estimate_time(const ProductProblem& problem, const ProductTile& tile, con
   const std::size_t row = !unit.is_matrix()                      ? 0
                           : unit.kind == Unit::Kind::SplitMatrix ? 1
                           : unit.operand == DType::Int8          ? 3
-                          : problem.b_bytes < 2                  ? 4
                                                                  : 2;
   const auto time = [&](auto group) {
     return std::inner_product((terms.*group).begin(), (terms.*group).end(),
