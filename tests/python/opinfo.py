@@ -79,10 +79,10 @@ def compare(name, actual, expected):
         if not wanted.is_floating_point():
             torch.testing.assert_close(got, wanted, rtol=0, atol=0)
             continue
-        # The bound on the relative L2 error, held by each element: 1e-4 of itself or of the root mean square.
-        finite = wanted[wanted.isfinite()].double()
+        # Each element is held to 1e-4 of itself, or of the typical element where a sum may have cancelled.
+        finite = wanted[wanted.isfinite()].double().abs()
         relative = max(1e-4, 4 * torch.finfo(wanted.dtype).eps)
-        floor = relative * finite.square().mean().sqrt().item() if finite.numel() else 0
+        floor = relative * finite.median().item() if finite.numel() else 0
         torch.testing.assert_close(got, wanted, rtol=relative, atol=max(floor, 1e-5), equal_nan=True)
 
 
