@@ -156,6 +156,16 @@ TEST(Format, TheOverridesOfAGraphReachBuiltInKernels) {
   EXPECT_THAT(graph.dump_optimized(), HasSubstr("texture3d order [0, 1, 2, 3] 4x2"));
 }
 
+TEST(Format, AKernelWhoseTileIsWiderThanItsResultStillWritesATexture) {
+  ComputeGraph graph = make_graph();
+  const IOValueRef x = graph.add_input_tensor({4, 4, 1}, kFloat);
+  const ValueRef attended =
+      graph.add_operator("aten.scaled_dot_product_attention.default", {x, x, x, std::nullopt, 0.0, true},
+                         {.format = {StorageType::Texture3D, MemoryLayout::WidthPacked}});
+  graph.set_output_tensor(graph.add_operator("aten.cat.default", {{attended, x}, 1}));
+  EXPECT_THAT(run(graph, Floats(16, 3)), near(Floats(32, 3)));
+}
+
 TEST(Format, ATensorTooLargeForATextureGoesToABuffer) {
   ComputeGraph graph = make_graph({.format = {StorageType::Texture3D, MemoryLayout::WidthPacked}});
   const std::int64_t limit = graph.device().capabilities().max_image_3d;
