@@ -55,7 +55,14 @@ def test_add_subdirectory(project):
     text = code_blocks("docs/getting-started.md", "cmake")[0]
     text = text.replace("find_package(pumice REQUIRED)", f'add_subdirectory("{ROOT}" pumice)')
     assert (
-        build_with_cmake(project, text, "-DPUMICE_FETCH_DEPENDENCIES=ON", "-DCMAKE_UNITY_BUILD=ON") == "7\n"
+        build_with_cmake(
+            project,
+            text,
+            "-DPUMICE_FETCH_DEPENDENCIES=ON",
+            "-DCMAKE_UNITY_BUILD=ON",
+            "-DCMAKE_UNITY_BUILD_BATCH_SIZE=12",
+        )
+        == "7\n"
     )
 
 
