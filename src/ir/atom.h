@@ -19,6 +19,7 @@ struct Atom {
   Range range = {};
   Fingerprint fingerprint = {};
   bool varies = false;
+  bool has_data = false;
 
   bool is_leaf() const { return kind <= Kind::Data; }
 };
@@ -29,6 +30,7 @@ struct Monomial {
   Range range;
   Fingerprint fingerprint;
   bool varies = false;
+  bool has_data = false;
 };
 
 struct Term {
@@ -44,8 +46,6 @@ Index to_index(const std::shared_ptr<const Atom>& atom);
 const Atom* as_atom(const Index& index);
 /// `term` divided by `divisor`, if nothing remains.
 std::optional<Index> exact_quotient(const Term& term, const Term& divisor);
-
-bool has_data(const Index& index);
 
 /// An upper bound that is free of axes and data.
 Index largest(const Index& index);

@@ -15,6 +15,7 @@ struct Polynomial {
   Range range;
   Fingerprint fingerprint;
   bool varies = false;
+  bool has_data = false;
 };
 
 namespace {
@@ -55,6 +56,7 @@ std::shared_ptr<const Monomial> make_monomial(std::vector<std::shared_ptr<const 
     monomial->range = multiply(monomial->range, factor->range);
     monomial->fingerprint.add(factor->fingerprint);
     monomial->varies |= factor->varies;
+    monomial->has_data |= factor->has_data;
   }
   monomial->factors = std::move(factors);
   return monomial;
@@ -127,6 +129,7 @@ Index::Index(std::int64_t constant, std::vector<Term> terms) : constant_(constan
                          saturating_add(polynomial->range.high, range.high)};
     polynomial->fingerprint.add(term.monomial->fingerprint).add(term.coefficient);
     polynomial->varies |= term.monomial->varies;
+    polynomial->has_data |= term.monomial->has_data;
   }
   polynomial->terms = std::move(terms);
   polynomial_ = std::move(polynomial);
@@ -169,6 +172,8 @@ Index make_atom(Atom atom) {
   atom.fingerprint.add(atom.left.fingerprint()).add(atom.right.fingerprint());
   atom.varies = atom.kind == Atom::Kind::Axis || atom.kind == Atom::Kind::Data || atom.left.varies() ||
                 atom.right.varies();
+  atom.has_data =
+      atom.kind == Atom::Kind::Data || (!atom.is_leaf() && (has_data(atom.left) || has_data(atom.right)));
   return to_index(std::make_shared<const Atom>(std::move(atom)));
 }
 
@@ -341,11 +346,7 @@ Index substitute(const Index& index, FunctionRef<std::optional<Index>(const Atom
   return changed ? recombine(Index(constant, std::move(terms))) : index;
 }
 
-bool has_data(const Index& index) {
-  bool found = false;
-  for_each_atom(index, [&](const Atom& atom) { found |= atom.kind == Atom::Kind::Data; });
-  return found;
-}
+bool has_data(const Index& index) { return index.polynomial_ && index.polynomial_->has_data; }
 
 void for_each_atom(const Index& index, FunctionRef<void(const Atom&)> visit) {
   for (const Term& term : index.terms()) {

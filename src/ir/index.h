@@ -47,6 +47,7 @@ class Index {
   Fingerprint fingerprint() const;
   /// False if only constants and symbols occur.
   bool varies() const;
+  friend bool has_data(const Index& index);
 
  private:
   std::int64_t constant_ = 0;
@@ -68,6 +69,8 @@ Index ceil_div(const Index& dividend, const Index& divisor);
 Index min(const Index& left, const Index& right);
 Index max(const Index& left, const Index& right);
 
+/// Whether it depends on the values in a tensor.
+bool has_data(const Index& index);
 bool identical(const Index& left, const Index& right);
 bool identical(const Sizes& left, const Sizes& right);
 /// True only if it is provable.

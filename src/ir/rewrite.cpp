@@ -18,7 +18,7 @@ class Walker {
   }
 
   void walk(const Index& index) {
-    for_each_atom(index, [&](const Atom& atom) { walk(atom.value); });
+    if (has_data(index)) for_each_atom(index, [&](const Atom& atom) { walk(atom.value); });
   }
 
   void walk(const Store& store) {
