@@ -62,7 +62,8 @@ struct Resolution {
 
 bool is_out_spelling(std::string_view overload) {
   return overload == "out" || overload.starts_with("out_") || overload.ends_with("_out") ||
-         overload == "dim_max" || overload == "dim_min" || overload.starts_with("values");
+         overload == "dim_max" || overload == "dim_min" || overload.starts_with("values") ||
+         overload == "dim_values";
 }
 
 /// The names of `out` overloads follow no rule, so their arguments decide, as they do when no overload is
