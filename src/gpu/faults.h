@@ -17,9 +17,9 @@ enum class Fault : std::uint8_t {
 
 /// Makes one call of that kind fail, after `skipped` more have succeeded. It replaces any fault still
 /// pending.
-PUMICE_API void inject_fault(const Device& device, Fault fault, int skipped);
+void inject_fault(const Device& device, Fault fault, int skipped);
 
 /// Withdraws the fault. Returns true if it had not happened yet.
-PUMICE_API bool cancel_fault(const Device& device);
+bool cancel_fault(const Device& device);
 
 }  // namespace pumice::gpu

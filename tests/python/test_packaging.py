@@ -119,7 +119,11 @@ def test_only_the_public_api_is_exported(prefix):
 def check_pip_install(project, requirement):
     run_command(sys.executable, "-m", "venv", "venv")
     run_command("venv/bin/pip", "install", requirement)
-    assert run_command("venv/bin/python", "-c", SCRIPT).startswith(f"7 {project}")
+    vulkan = {  # The system may have neither a loader nor a driver.
+        "PUMICE_VULKAN_LOADER": f"{sys.prefix}/lib/libvulkan.so.1",
+        "VK_ADD_DRIVER_FILES": f"{sys.prefix}/share/vulkan/icd.d",
+    }
+    assert run_command("venv/bin/python", "-c", SCRIPT, env=os.environ | vulkan).startswith(f"7 {project}")
     assert "forward" in run_command("venv/bin/pumice", "inspect", DIGITS / "model.pte")
     assert "torch" not in run_command("venv/bin/pip", "freeze")
 
