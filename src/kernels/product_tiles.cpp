@@ -59,19 +59,14 @@ Unit unit_for(const ProductProblem& problem, const Target& target) {
                     target);
 }
 
-/// Enough units for each lane to load a whole vector of depth: of the operand's type, or of packed weights
-/// where few rows make those all that matters.
-std::vector<int> units_in_step(const ProductProblem& problem, const Unit& unit, const Target& target) {
-  if (!unit.is_matrix() || target.capabilities.software) return {1};
-  const auto units_for = [&](double bytes) {
-    const int run = floor_power_of_two(static_cast<std::int64_t>(kVectorBytes / bytes));
-    return std::clamp(run / held_along(unit.a, kColumn), 1,
-                      ceil_power_of_two((problem.depth + unit.k - 1) / unit.k));
-  };
-  std::vector<int> choices = {units_for(size_of(unit.operand))};
-  while (problem.rows <= unit.m && choices.back() < units_for(problem.b_bytes))
-    choices.push_back(2 * choices.back());
-  return choices;
+/// Enough units for each lane to load a whole vector of depth. Few rows make the weights all that matters.
+int units_in_step(const ProductProblem& problem, const Unit& unit, const Target& target) {
+  if (!unit.is_matrix() || target.capabilities.software) return 1;
+  const double narrowest = problem.rows <= unit.m ? std::min<double>(problem.b_bytes, size_of(unit.operand))
+                                                  : size_of(unit.operand);
+  const int run = floor_power_of_two(static_cast<std::int64_t>(kVectorBytes / std::max(narrowest, 0.5)));
+  return std::clamp(run / held_along(unit.a, kColumn), 1,
+                    ceil_power_of_two((problem.depth + unit.k - 1) / unit.k));
 }
 
 }  // namespace
@@ -108,22 +103,21 @@ std::string to_string(const ProductProblem& problem) {
 }
 
 std::string to_string(const ProductTile& tile) {
-  return fmt::format("{} tile {}x{}x{} teams {}x{} splits {} ahead {}", tile.unit->name(),
-                     tile.tile_m * tile.unit->m, tile.tile_n * tile.unit->n, tile.step_depth(), tile.teams_m,
-                     tile.teams_n, tile.splits, tile.ahead);
+  return fmt::format("{} tile {}x{} teams {}x{} splits {} ahead {}", tile.unit->name(),
+                     tile.tile_m * tile.unit->m, tile.tile_n * tile.unit->n, tile.teams_m, tile.teams_n,
+                     tile.splits, tile.ahead);
 }
 
 std::vector<ProductTile> rank_tiles(const ProductProblem& problem, const Target& target) {
   ProductTile tile;
   tile.unit = std::make_shared<Unit>(unit_for(problem, target));
-
+  tile.step_units = units_in_step(problem, *tile.unit, target);
   struct Choice {
     int ProductTile::* field;
     std::vector<int> values;
   };
   const bool modest = target.capabilities.software || target.simple_kernels;
-  const std::array<Choice, 7> choices = {{
-      {&ProductTile::step_units, units_in_step(problem, *tile.unit, target)},
+  const std::array<Choice, 6> choices = {{
       {&ProductTile::tile_m, tile.unit->is_matrix() ? std::vector{1, 2, 4} : std::vector{1, 2, 4, 8}},
       {&ProductTile::tile_n, tile.unit->is_matrix() ? std::vector{1, 2, 4} : std::vector{1, 2}},
       {&ProductTile::teams_m, {1, 2, 4}},
