@@ -2,8 +2,10 @@
 
 import pytest
 import torch
+from torch.utils._pytree import tree_map
 
-from support import check
+import pumice
+from support import assert_matches
 
 CLASSIFIERS = """alexnet convnext_tiny densenet121 efficientnet_b0 efficientnet_v2_s googlenet inception_v3
 maxvit_t mnasnet0_5 mobilenet_v2 mobilenet_v3_small regnet_x_400mf regnet_y_400mf resnet18 resnext50_32x4d
@@ -27,4 +29,8 @@ def test_a_family_matches_pytorch(name):
             module.momentum = 1.0
     with torch.no_grad():
         network(torch.randn(2, 3, size, size))
-    check(network.eval(), torch.randn(1, 3, size, size))
+        x = torch.randn(1, 3, size, size)
+        actual = pumice.compile(network.eval(), (x,))(x)
+        # These networks amplify rounding: in float32, PyTorch's own error comes close to the bound.
+        expected = tree_map(torch.Tensor.float, network.double()(x.double()))
+    assert_matches(actual, expected)
