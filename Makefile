@@ -60,8 +60,8 @@ fuzz: setup ## Fuzz the file readers and the lowering of operators; needs clang
 	$(BIN)/cmake --preset fuzz
 	$(BIN)/cmake --build build/fuzz --target fuzz_model fuzz_data
 	PYTHONPATH=tests/python $(BIN)/python fuzz/write_seeds.py build/fuzz/corpus
-	for name in model data; do build/fuzz/bin/fuzz_$$name build/fuzz/corpus/$$name \
-	  -max_total_time=$(FUZZ_SECONDS) -timeout=20 -artifact_prefix=build/fuzz/; done
+	printf '%s\n' model data | xargs -P $(JOBS) -I NAME build/fuzz/bin/fuzz_NAME build/fuzz/corpus/NAME \
+	  -max_total_time=$(FUZZ_SECONDS) -timeout=20 -artifact_prefix=build/fuzz/
 
 test-asan test-tsan: test-%: $(BUILD_TOOLS)
 	$(BIN)/cmake --preset $*

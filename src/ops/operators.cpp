@@ -93,9 +93,10 @@ Resolution resolve(std::string_view name) {
 
 std::pair<const Overload*, Values> choose_overload(ir::Builder& builder, const Call& call,
                                                    Resolution& resolution) {
-  std::ranges::stable_partition(resolution.candidates, [&](const Overload* overload) {
-    return arity(*overload->schema, resolution.out_spelling) == call.arguments.size();
-  });
+  std::stable_partition(resolution.candidates.begin(), resolution.candidates.end(),
+                        [&](const Overload* overload) {
+                          return arity(*overload->schema, resolution.out_spelling) == call.arguments.size();
+                        });
   std::exception_ptr first_error;
   for (const Overload* overload : resolution.candidates) {
     try {

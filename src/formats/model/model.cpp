@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <mutex>
-#include <ranges>
 
 #include "base/files.h"
 #include "formats/model/method_runner.h"
@@ -86,9 +85,11 @@ struct Model::State {
 
   std::size_t index_of(std::string_view name) const {
     if (const auto index = find_method(name)) return *index;
+    std::vector<std::string_view> names;
+    names.reserve(loaded->info.methods.size());
+    for (const MethodInfo& method : loaded->info.methods) names.push_back(method.name);
     fail(ErrorKind::InvalidArgument, "the model has no method '{}'; it has {}",
-         name.empty() ? "forward" : name,
-         fmt::join(loaded->info.methods | std::views::transform(&MethodInfo::name), ", "));
+         name.empty() ? "forward" : name, fmt::join(names, ", "));
   }
 
   formats::MethodRunner& runner_at(std::size_t index) {
