@@ -56,6 +56,7 @@ def test_ctrl_c_stops_an_endless_run_and_the_model_goes_on(tmp_path):
     pumice.export(count_to, torch.tensor(3), tmp_path / "loop.pt2")
     finished = python(f"""
 import os, signal, threading, numpy, pumice
+signal.signal(signal.SIGINT, signal.default_int_handler)
 model = pumice.load({str(tmp_path / "loop.pt2")!r})
 model(numpy.array(1))
 threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
@@ -66,7 +67,11 @@ except KeyboardInterrupt: print(model(numpy.array(5)))
 
 
 def test_ctrl_c_stops_the_command():
-    with subprocess.Popen(["pumice", "bench", MODEL, "--seconds", "600"], stderr=subprocess.PIPE) as process:
+    def allow_ctrl_c():  # A shell's background jobs inherit it as ignored.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    command = ["pumice", "bench", MODEL, "--seconds", "100"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, preexec_fn=allow_ctrl_c) as process:
         with pytest.raises(subprocess.TimeoutExpired):
             process.wait(timeout=1)
         process.send_signal(signal.SIGINT)
