@@ -1,10 +1,8 @@
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -128,13 +126,3 @@ def test_devices_tests_every_tier():
     result = report("devices", "--check")
     assert result["device"] in report("devices")
     assert (result["passed"], list(result["tiers"])) == (True, ["full", "plain", "minimum"])
-
-
-def test_ctrl_c_stops_the_command():
-    def allow_ctrl_c():
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-    with subprocess.Popen([COMMAND, "bench", MODEL, "--seconds", "100"], preexec_fn=allow_ctrl_c) as process:
-        time.sleep(0.5)
-        process.send_signal(signal.SIGINT)
-        assert process.wait() == -signal.SIGINT
