@@ -306,7 +306,13 @@ Value lower_embedding_bag(Context& op) {
     const Expr bag = count_passing(op, bags, [&](const Index& i) { return offsets({i}) <= Expr(at[0]); }) - 1;
     return select((bag < 0) | (ids({at[0]}) == Expr(padding)), Expr(bags), bag);
   });
-  const auto term = [&](const Coords& at) { return weights ? rows(at) * (*weights)({at[0]}) : rows(at); };
+  // Only these cases of PyTorch's stop summing at the last offset. Its means still count the indices past it.
+  const bool stops =
+      op.flag("include_last_offset") && mode != 2 && rows.dtype != DType::Float64 && op.holds(padding < 0);
+  const auto term = [&](const Coords& at) {
+    const Expr value = weights ? rows(at) * (*weights)({at[0]}) : rows(at);
+    return stops ? ir::branch(Expr(at[0]) < offsets({bags}), value, 0) : value;
+  };
   const Tensor reduced = reduce_along(op, filled(op, {bags + 1, rows.sizes[1]}, rows.dtype, 0), 0, bag_of,
                                       rows.sizes, term, std::array{"sum", "mean", "amax"}[mode], mode == 0);
   const Tensor result = narrow(op, reduced, 0, 0, bags);

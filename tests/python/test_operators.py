@@ -126,6 +126,10 @@ FAMILIES = {
         lambda long_row: long_row[:, :300].scatter_add(1, long_row, long_row.flip(1)),
         lambda long_row: long_row.T[:300].index_add(0, long_row[0], long_row.T),
         lambda matrix, rows: F.embedding_bag(rows, matrix, torch.tensor([0, 3, 3]), mode="max"),
+        lambda matrix, rows: [
+            F.embedding_bag(rows, matrix, torch.tensor([0, 1, 3]), mode=mode, include_last_offset=True)
+            for mode in ("sum", "mean", "max")
+        ],
     ],
     "reductions": [
         lambda x, mask: (x.sum((0, 2)), mask.sum(), x.mean(1, keepdim=True), x.prod(-1)),
