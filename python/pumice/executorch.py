@@ -6,6 +6,7 @@ installed one, with `$CXX` or `c++`, and keeps it in Pumice's cache folder.
 
 import ctypes
 import hashlib
+import inspect
 import os
 import shlex
 import subprocess
@@ -14,7 +15,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from executorch.extension.pybindings import _portable_lib, portable_lib
+from executorch.extension.pybindings import portable_lib
 
 from pumice import _native
 from pumice._errors import UnsupportedError
@@ -24,7 +25,7 @@ _SOURCES = Path(__file__).parent / "executorch_adapter"
 
 
 def _compile_command() -> list[str]:
-    runtime = Path(_portable_lib.__file__)
+    runtime = Path(inspect.getfile(sys.modules[portable_lib.ExecuTorchModule.__module__]))
     headers = runtime.parents[2] / "include"
     return [
         *shlex.split(os.environ.get("CXX", "c++")),
