@@ -1,5 +1,5 @@
 // Times many tiles of the product and attention kernels on seeded random shapes, and prints one line for
-// each: problem, tile, the cost model's rank, microseconds cold and warm, and the model's terms.
+// each: problem, tile, the cost model's rank, microseconds cold and warm, and the model's class and terms.
 // bench/fit_costs.py fits the model's weights to the result.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -7,7 +7,9 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <chrono>
+#include <map>
 #include <random>
+#include <regex>
 
 #include "gpu/commands.h"
 #include "ir/builder.h"
@@ -19,12 +21,13 @@ namespace {
 
 constexpr std::int64_t kPoolBytes = std::int64_t{3} << 29;
 constexpr std::int64_t kCacheBytes = 64 << 20;
-constexpr int kRepeats = 3;
+constexpr int kRepeats = 5;
 
 struct Options {
   std::string kernel = "product";
   std::string dtype = "float16";
   std::vector<std::string> shapes;
+  std::string only;
   std::size_t best = 24;
   std::size_t others = 16;
   double seconds = 30;
@@ -42,7 +45,7 @@ Shape random_shape(const std::string& kernel, std::mt19937& random) {
   };
   if (kernel == "layer") {
     const auto width = [&] { return pick({512, 576, 768, 1024, 1536, 2048, 3072, 4096, 8192}); };
-    return {pick({1, 1, 1, 1, 1, 128, 512}), width(), pick({width(), width(), width(), width(), 32000}),
+    return {pick({1, 1, 1, 1, 1, 1, 4, 128, 512}), width(), pick({width(), width(), width(), width(), 32000}),
             pick({0, 1}), pick({1, 2})};
   }
   if (kernel == "attention") {
@@ -61,12 +64,22 @@ Shape random_shape(const std::string& kernel, std::mt19937& random) {
   return {pick({1, 1, 1, 4, 16}), 112 >> level, channels(), channels(), window, 1};
 }
 
-void add_convolution(ir::Builder& builder, const Shape& shape, DType dtype,
+/// The input of a product with no window, laid out as it would be in a model.
+void block_input(ir::Builder& builder, const ir::Tensor& input, const passes::Target& target) {
+  const std::int64_t depth = input.sizes.back().constant_term();
+  const int row_dim = input.rank() > 2 && input.sizes[2].is(1) ? 0 : input.rank() - 2;
+  const auto blocks = kernels::activation_blocks(
+      input.dtype, ir::product(input.sizes).constant_term() / depth, row_dim, input.rank() - 1, target);
+  if (!blocks.empty() && depth % blocks.back().size == 0) builder.graph()[input.id].layout->blocks = blocks;
+}
+
+void add_convolution(ir::Builder& builder, const Shape& shape, DType dtype, const passes::Target& target,
                      std::span<const std::byte> weights) {
   const std::int64_t size = shape[1];
   const std::int64_t window = shape[4];
   const std::int64_t stride = shape[5];
   const ir::Tensor input = builder.resident({shape[0], size, size, shape[2]}, dtype);
+  if (window == 1) block_input(builder, input, target);
   const ir::Tensor weight = builder.constant({shape[3], window, window, shape[2]}, dtype, weights);
   const ir::Tensor bias = builder.constant({shape[3]}, DType::Float32, weights);
   const ir::Tensor sums = builder.product(
@@ -86,12 +99,16 @@ void add_convolution(ir::Builder& builder, const Shape& shape, DType dtype,
                              [&](const ir::Coords& at) { return ir::maximum(sums(at) + bias({at[3]}), 0); }));
 }
 
-void add_layer(ir::Builder& builder, const Shape& shape, bool packed, std::span<const std::byte> weights) {
+void add_layer(ir::Builder& builder, const Shape& shape, bool packed, const passes::Target& target,
+               std::span<const std::byte> weights) {
   ir::Tensor input = builder.resident({shape[0], shape[1]}, DType::Float16);
+  block_input(builder, input, target);
   if (shape[3] != 0 && shape[0] == 1) {
+    const ir::Tensor gains = builder.constant({shape[1]}, DType::Float32, weights);
     input = builder.map(input.sizes, input.dtype, [&](const ir::Coords& at) {
-      return input(at) / builder.reduce(ir::Reduction::Sum, {shape[1]},
-                                        [&](const ir::Coords& other) { return input({at[0], other[0]}); });
+      return input(at) * gains({at[1]}) /
+             builder.reduce(ir::Reduction::Sum, {shape[1]},
+                            [&](const ir::Coords& other) { return input({at[0], other[0]}); });
     });
   }
   std::vector<ir::Tensor> parts;
@@ -134,6 +151,7 @@ struct Trial {
   std::string variant;
   std::size_t rank = 0;
   passes::Schedule schedule;
+  kernels::CostClass cost_class = {};
   kernels::CostTerms terms = {};
 };
 
@@ -183,21 +201,21 @@ class Sweep {
     const DType dtype = options_.dtype == "float16" ? DType::Float16
                         : options_.dtype == "int8"  ? DType::Int8
                                                     : DType::Float32;
+    passes::Target target{.capabilities = device_.capabilities()};
     ir::Builder builder;
     if (options_.kernel == "attention") {
       add_attention(builder, shape, dtype);
     } else if (options_.kernel == "layer") {
-      add_layer(builder, shape, options_.dtype == "int4", unread_weights_);
+      add_layer(builder, shape, options_.dtype == "int4", target, unread_weights_);
     } else {
-      add_convolution(builder, shape, dtype, unread_weights_);
+      add_convolution(builder, shape, dtype, target, unread_weights_);
     }
     std::vector<Trial> trials;
     std::vector<std::size_t> ranks = {0};
     while (trials.size() < ranks.size()) {
       Trial trial;
-      passes::Target target{.capabilities = device_.capabilities()};
       target.choose_variant = [&](const std::string& problem, const std::vector<std::string>& variants) {
-        if (trials.empty()) ranks = pick_ranks(variants.size());
+        if (trials.empty()) ranks = pick_ranks(variants);
         trial.rank = ranks[trials.size()];
         trial.problem = problem;
         trial.variant = variants[trial.rank];
@@ -207,22 +225,29 @@ class Sweep {
       if (const ir::Node& node = trial.schedule.graph.nodes.back();
           std::holds_alternative<ir::Product>(node.primitive)) {
         const kernels::ProductProblem problem = kernels::describe_product(trial.schedule.graph, node);
-        trial.terms = kernels::cost_terms(problem, kernels::rank_tiles(problem, target)[trial.rank],
-                                          target.capabilities);
+        const kernels::ProductTile tile = kernels::rank_tiles(problem, target)[trial.rank];
+        trial.cost_class = kernels::cost_class(problem, tile);
+        trial.terms = kernels::cost_terms(problem, tile, target.capabilities);
       }
       trials.push_back(std::move(trial));
     }
     return trials;
   }
 
-  /// One to warm the cache, the model's favourites, and a sample of those that follow.
-  std::vector<std::size_t> pick_ranks(std::size_t count) {
-    std::vector<std::size_t> ranks(std::min(count, 3 * (options_.best + options_.others)));
-    std::iota(ranks.begin(), ranks.end(), 0);
-    std::shuffle(ranks.begin() + static_cast<std::ptrdiff_t>(std::min(options_.best, ranks.size())),
-                 ranks.end(), random_);
-    ranks.resize(std::min(ranks.size(), options_.best + options_.others));
-    ranks.insert(ranks.begin(), 0);
+  /// One to warm the cache, the model's favourites, and a sample of the rest that thins out with their rank.
+  std::vector<std::size_t> pick_ranks(const std::vector<std::string>& variants) {
+    const std::regex wanted(options_.only);
+    std::multimap<double, std::size_t> drawn;
+    for (std::size_t rank = 0; rank < variants.size(); ++rank) {
+      if (!std::regex_search(variants[rank], wanted)) continue;
+      const auto place = static_cast<double>(drawn.size());
+      drawn.emplace(drawn.size() < options_.best ? 0 : place * std::uniform_real_distribution()(random_),
+                    rank);
+    }
+    std::vector<std::size_t> ranks = {0};
+    for (const auto& [draw, rank] : drawn) {
+      if (ranks.size() <= options_.best + options_.others) ranks.push_back(rank);
+    }
     return ranks;
   }
 
@@ -283,11 +308,11 @@ class Sweep {
     // The first trial of a pass also finds its activations cold.
     for (std::size_t number = 1; number < trials.size(); ++number) {
       const auto& [fixed, issue, traffic, latency] = trials[number].terms;
-      fmt::print("{}\t{}\t{}\t{}\t{:.2f}\t{:.2f}\t{:.6g}\t{:.6g}\t{:.6g}\t{:.6g}\n",
+      fmt::print("{}\t{}\t{}\t{}\t{:.2f}\t{:.2f}\t{}\t{:.6g}\t{:.6g}\t{:.6g}\t{:.6g}\n",
                  CLI::detail::join(batch.shape, "x"), trials[number].problem, trials[number].variant,
                  trials[number].rank, median_before(2 * number + 1), median_before(2 * number + 2),
-                 fmt::join(fixed, " "), fmt::join(issue, " "), fmt::join(traffic, " "),
-                 fmt::join(latency, " "));
+                 static_cast<int>(trials[number].cost_class), fmt::join(fixed, " "), fmt::join(issue, " "),
+                 fmt::join(traffic, " "), fmt::join(latency, " "));
     }
     std::fflush(stdout);
   }
@@ -311,6 +336,7 @@ int main(int argc, char** argv) {
   app.add_option("--kernel", options.kernel)->check(CLI::IsMember({"product", "layer", "attention"}));
   app.add_option("--dtype", options.dtype)->check(CLI::IsMember({"float16", "float32", "int8", "int4"}));
   app.add_option("--shape", options.shapes, "Sizes joined by x, as in the output; random by default");
+  app.add_option("--only", options.only, "A regular expression for the tiles to time");
   app.add_option("--best", options.best, "How many of the cost model's favourites to time");
   app.add_option("--others", options.others, "How many other tiles to time");
   app.add_option("--seconds", options.seconds);

@@ -50,6 +50,8 @@ class AttentionKernel {
                 count_points(graph, {attention_.depth_axis}),
                 count_points(graph, feature_),
                 attention_.operand};
+    const ir::Expr masked = masked_by(attention_.score);
+    problem_.is_uneven = can_skip(masked) && ir::contains(ir::free_axes(masked), rows_[0]);
     tile_ = choose_tile("attention", problem_, kernel.target());
     const Unit& unit = tile_.unit;
     depth_order_ = Ordering(unit.a, kColumn, unit.k, tile_.step_units, tile_.step_units * unit.k);
@@ -91,6 +93,11 @@ class AttentionKernel {
   }
 
  private:
+  bool can_skip(const ir::Expr& masked) const {
+    return !ir::is_constant(masked, 0) && !ir::has_result(masked) &&
+           (!masked->has_load || problem_.keys >= kLeastKeysToTestStoredMask);
+  }
+
   ir::Index keys() const { return ir::extent_of(attention_.key_axis); }
   ir::Index row_groups() const { return ir::ceil_div(length_of(rows_), tile_.rows()); }
   ir::Index feature_groups() const { return ir::ceil_div(length_of(feature_), tile_.features()); }
@@ -208,8 +215,7 @@ class AttentionKernel {
   void write_scores() {
     const Unit& unit = tile_.unit;
     const ir::Expr masked = masked_by(attention_.score);
-    const bool skips = !ir::is_constant(masked, 0) && !ir::has_result(masked) &&
-                       (!masked->has_load || problem_.keys >= kLeastKeysToTestStoredMask);
+    const bool skips = can_skip(masked);
     kernel_.define("SKIPS_HIDDEN", skips ? 1 : 0);
 
     const auto for_each_score = [&](Function& function,

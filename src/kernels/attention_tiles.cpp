@@ -46,7 +46,7 @@ int attention_registers(const AttentionProblem& problem, const AttentionTile& ti
 
 int attention_shared_bytes(const AttentionTile& tile) {
   const int words = tile.runs * tile.run_units * elements_of(tile.unit.c) + 2 * held_along(tile.unit.c, kRow);
-  return tile.splits == 1 ? 0 : tile.threads() * tile.tile_m * words * 4;
+  return tile.splits == 1 ? 0 : tile.threads() * words * 4;
 }
 
 double attention_cycles(const AttentionProblem& problem, const AttentionTile& tile,
@@ -57,10 +57,14 @@ double attention_cycles(const AttentionProblem& problem, const AttentionTile& ti
   };
   const double groups = static_cast<double>(problem.batch) * parts(problem.rows, tile.rows()) *
                         parts(problem.features, tile.features());
-  const double load = std::ceil(groups / device.compute_units);
+  const double most_groups = std::ceil(groups / device.compute_units);
+  // Uneven workgroups do half of the work on average, but the longest does it all.
+  const double load = problem.is_uneven ? (most_groups + 1) / 2 : most_groups;
   const int threads = std::max(tile.threads(), device.subgroup_size);
   const double resident =
-      std::clamp(std::floor(kRegistersInUnit / (attention_registers(problem, tile) * threads)), 1.0, 16.0);
+      std::clamp(std::floor(std::min(kRegistersInUnit / (attention_registers(problem, tile) * threads),
+                                     groups_in_shared_memory(attention_shared_bytes(tile), device))),
+                 1.0, 16.0);
   const double steps = parts(problem.keys, tile.key_units * unit.n * tile.splits);
   const double keys = parts(problem.keys, tile.key_units * unit.n) * tile.key_units * unit.n;
   const double width = static_cast<double>(problem.depth) + tile.features();
@@ -78,7 +82,37 @@ double attention_cycles(const AttentionProblem& problem, const AttentionTile& ti
       std::hypot(arithmetic, bytes * tile.teams_m * kNearByteCycles, bytes * kFarByteCycles);
   const double latency = std::ceil(load / resident) * (kStartLatency + steps * kStepLatency);
   const double code = kCodeCycles * tile.tile_m * (tile.key_units + 1);
-  return std::hypot(throughput, latency) + code + load * attention_shared_bytes(tile) / 50;
+  return std::hypot(throughput, latency) + code + load * tile.tile_m * attention_shared_bytes(tile) / 50;
+}
+
+/// Adds each tile that has the features of `tile` and fits the device.
+void price_tiles(const AttentionProblem& problem, AttentionTile tile, const Target& target,
+                 std::vector<std::pair<double, AttentionTile>>& priced) {
+  const Capabilities& device = target.capabilities;
+  const bool modest = device.software || target.simple_kernels;
+  const Unit& unit = tile.unit;
+  for (const int tile_m : {1, 2}) {
+    for (const int key_units : {1, 2, 4}) {
+      for (const int teams_m : {1, 2, 4, 8}) {
+        for (const int splits : {1, 2, 4, 8, 16, 32}) {
+          tile.tile_m = tile_m;
+          tile.key_units = key_units;
+          tile.teams_m = teams_m;
+          tile.splits = splits;
+          const int registers = attention_registers(problem, tile);
+          const bool smallest = tile_m * key_units == 1;
+          const bool fits = tile.threads() <= std::min(device.max_invocations, device.max_workgroup[0]) &&
+                            attention_shared_bytes(tile) <= device.max_shared_bytes &&
+                            (smallest || (!modest && registers <= 240)) &&
+                            std::min(registers, 255) * tile.threads() <= kRegistersInUnit;
+          const bool wasteful =
+              (tile.rows() > unit.m && tile.rows() >= 2 * problem.rows) ||
+              (splits * key_units > 1 && std::int64_t{splits} * key_units * unit.n >= 2 * problem.keys);
+          if (fits && !wasteful) priced.emplace_back(attention_cycles(problem, tile, device), tile);
+        }
+      }
+    }
+  }
 }
 
 }  // namespace
@@ -114,8 +148,7 @@ std::vector<int> sums_as_operand(const MatrixUnit& unit) {
 }
 
 std::vector<AttentionTile> rank_tiles(const AttentionProblem& problem, const Target& target) {
-  const Capabilities& device = target.capabilities;
-  const bool modest = device.software || target.simple_kernels;
+  const bool modest = target.capabilities.software || target.simple_kernels;
   AttentionTile tile;
   tile.unit = attention_unit(problem, target);
   const Unit& unit = tile.unit;
@@ -133,27 +166,13 @@ std::vector<AttentionTile> rank_tiles(const AttentionProblem& problem, const Tar
   tile.runs = static_cast<int>(units_in(all_runs, static_cast<int>(feature_groups)));
 
   std::vector<std::pair<double, AttentionTile>> priced;
-  for (const int tile_m : {1, 2}) {
-    for (const int key_units : {1, 2, 4}) {
-      for (const int teams_m : {1, 2, 4, 8}) {
-        for (const int splits : {1, 2, 4, 8, 16, 32}) {
-          tile.tile_m = tile_m;
-          tile.key_units = key_units;
-          tile.teams_m = teams_m;
-          tile.splits = splits;
-          const int registers = attention_registers(problem, tile);
-          const bool smallest = tile_m * key_units == 1;
-          const bool fits = tile.threads() <= std::min(device.max_invocations, device.max_workgroup[0]) &&
-                            attention_shared_bytes(tile) <= device.max_shared_bytes &&
-                            (smallest || (!modest && registers <= 240)) &&
-                            std::min(registers, 255) * tile.threads() <= kRegistersInUnit;
-          const bool wasteful =
-              (tile.rows() > unit.m && tile.rows() >= 2 * problem.rows) ||
-              (splits * key_units > 1 && std::int64_t{splits} * key_units * unit.n >= 2 * problem.keys);
-          if (fits && !wasteful) priced.emplace_back(attention_cycles(problem, tile, device), tile);
-        }
-      }
-    }
+  price_tiles(problem, tile, target, priced);
+  // Few queries leave most of the device idle, so narrower parts of the features make more and shorter
+  // workgroups.
+  while (problem.rows <= unit.m && unit.is_matrix() && tile.features() > unit.n) {
+    int& narrowed = tile.runs > 1 ? tile.runs : tile.run_units;
+    narrowed = (narrowed + 1) / 2;
+    price_tiles(problem, tile, target, priced);
   }
   return cheapest_first(std::move(priced));
 }

@@ -14,6 +14,8 @@ struct AttentionProblem {
   std::int64_t depth = 1;
   std::int64_t features = 1;
   DType operand = DType::Float32;
+  /// Queries skip different numbers of keys, as under a causal mask.
+  bool is_uneven = false;
 };
 
 /// The constants of attention.comp.

@@ -53,25 +53,28 @@ std::string Block::write_small(Emitter& emitter, const Location& location, const
                             fmt::format("{} << {}", bits, shift));
 }
 
-/// Writes a run of bytes with one store if the invocation has all of it under one test, and otherwise in
-/// halves.
+/// Writes a run of bytes with one store where the invocation has all of it, and otherwise in halves.
 void Block::write_words(Emitter& emitter, const StoredVector& vector, int first_byte, int bytes,
-                        std::vector<std::string>& statements) {
+                        std::vector<std::string>& statements, bool known_partial) {
   const Location& location = vector.location;
   const DType dtype = kernel_.tensor(location.slot).dtype;
   const int size = size_of(dtype);
   std::vector<const Element*> inside;
   std::vector<ir::Expr> values(static_cast<std::size_t>(bytes / size));
-  bool together = true;
+  bool placed = true;
+  bool one_test = true;
+  ir::Expr all_tests;
   for (const Element& element : vector.elements) {
     const std::int64_t place = element.offset.range().low - first_byte / size;
     if (place < 0 || place >= bytes / size) continue;
     inside.push_back(&element);
     values[static_cast<std::size_t>(place)] = element.value;
-    together &= element.offset.is_constant() && ir::identical(element.test, inside[0]->test);
+    placed &= element.offset.is_constant();
+    one_test &= ir::identical(element.test, inside[0]->test);
+    all_tests = one_test ? element.test : ir::both(all_tests, element.test);
   }
   if (inside.empty()) return;
-  if (together &&
+  if (placed && (one_test || (!known_partial && inside.size() == values.size())) &&
       std::none_of(values.begin(), values.end(), [](const ir::Expr& value) { return value.empty(); })) {
     std::vector<std::string> words;
     const auto per_word = static_cast<std::size_t>(std::max(4 / size, 1));
@@ -80,11 +83,16 @@ void Block::write_words(Emitter& emitter, const StoredVector& vector, int first_
     const std::string position =
         emitter.index(location.position[0] * (location.bytes / bytes) + first_byte / bytes);
     statements.push_back(
-        guarded(emitter, inside[0]->test,
+        guarded(emitter, all_tests,
                 kernel_.write(location.slot, bytes, position, fmt::to_string(fmt::join(words, ", ")))));
+    if (one_test) return;
+    // Only the last vector of a tensor takes this way.
+    statements.emplace_back("else {");
+    write_words(emitter, vector, first_byte, bytes, statements, true);
+    statements.emplace_back("}");
   } else if (bytes > std::max(size, 4)) {
-    write_words(emitter, vector, first_byte, bytes / 2, statements);
-    write_words(emitter, vector, first_byte + bytes / 2, bytes / 2, statements);
+    write_words(emitter, vector, first_byte, bytes / 2, statements, known_partial);
+    write_words(emitter, vector, first_byte + bytes / 2, bytes / 2, statements, known_partial);
   } else {
     for (const Element* element : inside) {
       if (size < 4) {
@@ -126,9 +134,7 @@ std::string Block::write_texel(Emitter& emitter, const StoredVector& vector) {
                              emitter.texel_position(vector.location.position), fmt::join(components, ", ")));
 }
 
-std::string Block::finish() {
-  std::string text;
-  Emitter emitter(kernel_, variables_, scope_, text);
+void Block::write_statements(Emitter& emitter) {
   std::vector<std::string> statements;
   for (const auto& [target, values, packed] : assignments_) {
     statements.push_back(
@@ -144,7 +150,56 @@ std::string Block::finish() {
     }
   }
   for (const std::string& statement : statements) emitter.line(statement);
+}
+
+std::string Block::finish() {
+  std::string text;
+  Emitter emitter(kernel_, variables_, scope_, text);
+  write_statements(emitter);
   return text;
+}
+
+bool Block::is_independent(const Scope::Vector& vector) const {
+  bool independent = kernel_.tensor(vector.location.slot).role != ir::Role::Local;
+  const auto check_variables = [&](const ir::Coords& indices) {
+    for (const ir::Index& index : indices) {
+      ir::for_each_atom(index, [&](const ir::Atom& atom) {
+        independent &= atom.kind != ir::Atom::Kind::Axis || !scope_.data.contains(atom.id);
+      });
+    }
+  };
+  check_variables(vector.location.position);
+  for (const ir::Expr& test : vector.tests) {
+    ir::for_each_node(test, [&](const ir::Expr& part) {
+      independent &= part->op != ir::Op::Load && part->op != ir::Op::Result;
+      check_variables(part->indices);
+    });
+  }
+  return independent;
+}
+
+int Block::finish_in_halves(const Halves& names) {
+  std::string fields;
+  std::string first;
+  std::string second;
+  Emitter fetch(kernel_, variables_, scope_, first);
+  Emitter use(kernel_, variables_, scope_, second);
+  int registers = 0;
+  for (int number = 0; number < std::ssize(scope_.vectors); ++number) {
+    const Scope::Vector& vector = scope_.vectors[static_cast<std::size_t>(number)];
+    if (!is_independent(vector)) continue;
+    registers += vector.last_word - vector.first_word + 1;
+    fields += fmt::format(" {} v{};", fetch.vector_type(number), number);
+    fetch.line(fmt::format("fetched.v{} = {};", number, fetch.vector(number)));
+    use.name_vector(number, fmt::format("fetched.v{}", number));
+  }
+  write_statements(use);
+  kernel_.declare(fmt::format("struct {} {{{} }};\n", names.type, fields.empty() ? " int nothing;" : fields));
+  kernel_.add_function(fmt::format("{} {}({})", names.type, names.fetch, names.variables),
+                       fmt::format("  {} fetched;\n{}  return fetched;\n", names.type, first));
+  kernel_.add_function(
+      fmt::format("void {}({} fetched, {}, {})", names.use, names.type, names.variables, names.more), second);
+  return registers;
 }
 
 }  // namespace pumice::kernels

@@ -25,6 +25,19 @@ class Block {
 
   std::string finish();
 
+  /// The two functions that `finish_in_halves` adds.
+  struct Halves {
+    std::string_view type;  ///< The structure that the first returns and the second takes.
+    std::string_view fetch;
+    std::string_view use;
+    std::string_view variables;  ///< The parameters of both.
+    std::string_view more;       ///< The last parameters of the second.
+  };
+  /// Adds the work to the kernel as two functions, so that it can do other things while the loads are under
+  /// way. The first has the loads that depend on nothing but the variables. Returns the registers that they
+  /// fill.
+  int finish_in_halves(const Halves& names);
+
  private:
   struct Assignment {
     std::string target;
@@ -43,8 +56,10 @@ class Block {
     bool whole_texels;
   };
 
+  bool is_independent(const Scope::Vector& vector) const;
+  void write_statements(Emitter& emitter);
   void write_words(Emitter& emitter, const StoredVector& vector, int first_byte, int bytes,
-                   std::vector<std::string>& statements);
+                   std::vector<std::string>& statements, bool known_partial = false);
   std::string write_small(Emitter& emitter, const Location& location, const Element& element);
   std::string write_texel(Emitter& emitter, const StoredVector& vector);
 

@@ -22,6 +22,12 @@ class Emitter {
   /// True if every index from the data in `coords` was in range. Empty if there is none.
   ir::Expr in_range(const ir::Coords& coords);
 
+  /// One of the scope's vectors, as it lies in memory.
+  std::string vector(int number);
+  std::string vector_type(int number) const;
+  /// Says that a vector is already loaded, and has this name.
+  void name_vector(int number, std::string name) { vector_names_[number] = std::move(name); }
+
  private:
   std::string bind(std::string_view type, std::string_view code);
   std::string compute(const ir::Expr& expr);
@@ -30,7 +36,6 @@ class Emitter {
   std::string atom(const ir::Atom& atom);
   void write_loop(int number);
 
-  std::string vector(int number);
   /// The word that holds the access, or the `following`th after it.
   std::string word_of(const Scope::Access& access, int following = 0);
   std::string load(const ir::Expr& access);

@@ -51,17 +51,22 @@ std::string Emitter::texel_position(const ir::Coords& position) {
   return fmt::format("ivec{}({})", parts.size(), fmt::join(parts, ", "));
 }
 
+std::string Emitter::vector_type(int number) const {
+  const Scope::Vector& loaded = scope_.vectors[static_cast<std::size_t>(number)];
+  if (loaded.location.bytes == 0) return fmt::format("Texel{}", loaded.location.slot);
+  return run_of(loaded).count == 1 ? "uint" : fmt::format("uvec{}", run_of(loaded).count);
+}
+
 std::string Emitter::vector(int number) {
   if (const auto known = vector_names_.find(number); known != vector_names_.end()) return known->second;
   const Scope::Vector& loaded = scope_.vectors[static_cast<std::size_t>(number)];
   const Location& location = loaded.location;
-  std::string type = fmt::format("Texel{}", location.slot);
+  const std::string type = vector_type(number);
   std::string code;
   if (location.bytes == 0) {
     code = fmt::format("imageLoad(t{}, {})", location.slot, texel_position(location.position));
   } else {
     const auto [first, count] = run_of(loaded);
-    type = count == 1 ? "uint" : fmt::format("uvec{}", count);
     const ir::Index position = location.position[0] * (location.bytes / (4 * count)) + first / count;
     code = kernel_.read(location.slot, 4 * count, index(position));
   }

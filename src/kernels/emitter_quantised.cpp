@@ -59,27 +59,32 @@ std::optional<std::string> Emitter::dequantise_pair(const ir::Expr& first, const
       !ir::identical(low->zero_point, high->zero_point)) {
     return std::nullopt;
   }
-  std::array<std::string, 2> halves;
+  std::array<std::string, 2> words;
+  std::array<std::int64_t, 2> halves{};
   std::array<double, 2> factors{};
   std::array<double, 2> biases{};
   unsigned masks = 0;
   unsigned flips = 0;
-  for (std::size_t i = 0; i < halves.size(); ++i) {
+  for (std::size_t i = 0; i < words.size(); ++i) {
     const Dequantised& part = i == 0 ? *low : *high;
     const Scope::Access& access = access_of(part.byte);
     if (!access.offset.is_constant() || vector_of(access).location.bytes == 0) return std::nullopt;
     const std::int64_t byte = access.offset.constant_term() % 4;
-    halves[i] = fmt::format("{} >> {}, {}", word_of(access), byte % 2 * 8, byte / 2);
+    words[i] = fmt::format("{} >> {}", word_of(access), byte % 2 * 8);
+    halves[i] = byte / 2;
     const int sign = part.mask == 255 && part.byte->values == DType::Int8 ? 128 : 0;
     masks |= static_cast<unsigned>(part.mask << part.shift) << 16 * i;
     flips |= static_cast<unsigned>(0x6400 | sign) << 16 * i;
     factors[i] = 1.0 / (1 << part.shift);
     biases[i] = -1024 * factors[i] - sign - static_cast<double>(part.offset);
   }
+  const bool in_place = words[0] == words[1] && halves[0] < halves[1];
+  const std::string bytes =
+      in_place ? words[0] : fmt::format("pair_of({}, {}, {}, {})", words[0], halves[0], words[1], halves[1]);
   std::string pair = fmt::format(
-      "fma(unpackFloat2x16(pair_of({}, {}) & {:#x}u ^ {:#x}u), f16vec2({:.4f}, {:.4f}), f16vec2({:.1f}, "
+      "fma(unpackFloat2x16({} & {:#x}u ^ in_register({:#x}u)), f16vec2({:.4f}, {:.4f}), f16vec2({:.1f}, "
       "{:.1f}))",
-      halves[0], halves[1], masks, flips, factors[0], factors[1], biases[0], biases[1]);
+      bytes, masks, flips, factors[0], factors[1], biases[0], biases[1]);
   if (!low->zero_point.empty()) pair = fmt::format("({} - float16_t({}))", pair, value(low->zero_point));
   // Precise, or the scale could be folded into the constants, where the 1024 would swamp it.
   pair = bind("precise f16vec2", pair);

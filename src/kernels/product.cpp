@@ -1,6 +1,8 @@
 // Generates the operands and the epilogue that product.comp calls.
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "kernels/access_pattern.h"
 #include "kernels/generate.h"
 #include "kernels/product_tiles.h"
@@ -17,8 +19,19 @@ class ProductKernel {
         problem_(describe_product(kernel.graph(), kernel.node())),
         tile_(choose_tile("product", problem_, kernel.target())) {
     const Unit& unit = *tile_.unit;
-    depth_order_ = Ordering(unit.a, kColumn, unit.k, tile_.step_units, tile_.step_depth());
+    const double narrowest = std::min<double>(problem_.b_bytes, size_of(unit.operand));
+    depth_order_ = Ordering(unit.a, kColumn, unit.k, tile_.step_units,
+                            floor_power_of_two(static_cast<std::int64_t>(kVectorBytes / narrowest)));
+    // Two 4-bit weights half a word apart are unpacked with one mask, which pays where weights outnumber
+    // rows.
+    if (problem_.b_bytes < 1 && unit.per_word() == 2 && has_few_rows(problem_, unit) &&
+        tile_.step_depth() >= 8)
+      depth_order_.interleave(8);
     column_order_ = Ordering(unit.c, kColumn, unit.n, 1, unit.n);
+    // Columns of 4-bit weights lie in pairs, which should be one lane's.
+    const auto is_two_on = [&](const FragmentLayout::Step& step) { return column_order_(step.column) == 2; };
+    if (problem_.b_bytes < 1 && unit.is_matrix() && std::ranges::any_of(unit.b.element_bits, is_two_on))
+      column_order_.interleave(4);
   }
 
   Dispatch generate() {
@@ -28,7 +41,9 @@ class ProductKernel {
     kernel_.define("TEAMS_M", tile_.teams_m);
     kernel_.define("TEAMS_N", tile_.teams_n);
     kernel_.define("SPLITS", tile_.splits);
+    kernel_.define("PASS_UNITS", tile_.tile_m * tile_.tile_n / tile_.passes);
     kernel_.define("AHEAD", tile_.ahead);
+    kernel_.define("ROWS_FIRST", has_larger_b() ? 1 : 0);
     kernel_.define("STEP_UNITS", tile_.step_units);
     kernel_.define("PARTS", problem_.parts);
     kernel_.define("TURNS", turns());
@@ -61,9 +76,11 @@ class ProductKernel {
   ir::Index first_column(Block& block) const {
     return block.variable("column_unit", column_groups() * (tile_.teams_n * tile_.tile_n)) * tile_.unit->n;
   }
-  ir::Index first_depth(Block& block) const {
-    return block.variable("step", tile_.ahead == 0 ? steps() : turns() * (tile_.splits * tile_.ahead)) *
-           tile_.step_depth();
+  ir::Index first_depth(Block& block) const { return block.variable("step", steps()) * tile_.step_depth(); }
+
+  bool has_larger_b() const {
+    return static_cast<double>(problem_.columns * problem_.parts) * problem_.b_bytes >
+           static_cast<double>(problem_.rows) * problem_.a_bytes;
   }
 
   /// An operand at a row or column and a depth. Past the depth it is zero, which adds nothing to the sums.
@@ -91,9 +108,8 @@ class ProductKernel {
       return entry(product_.a, group, axes_.rows, row + place_of(unit.a, kRow, {}, lane, element),
                    depth + place_of(unit.a, kColumn, depth_order_, lane, element, number * unit.k));
     });
-    kernel_.add_function(
-        "void load_a(int batch, int lane, int row_unit, int step, out Word words[STEP_UNITS][A_WORDS])",
-        block.finish());
+    block.finish_in_halves({"FetchedA", "fetch_a", "unpack_a", "int batch, int lane, int row_unit, int step",
+                            "out Word words[STEP_UNITS][A_WORDS]"});
   }
 
   void write_load_b() {
@@ -109,10 +125,9 @@ class ProductKernel {
           column + place_of(unit.b, kColumn, column_order_, lane, element),
           depth + place_of(unit.b, kRow, depth_order_, lane, element, number % tile_.step_units * unit.k));
     });
-    kernel_.add_function(
-        "void load_b(int batch, int lane, int column_unit, int step, out Word words[PARTS * "
-        "STEP_UNITS][B_WORDS])",
-        block.finish());
+    block.finish_in_halves({"FetchedB", "fetch_b", "unpack_b",
+                            "int batch, int lane, int column_unit, int step",
+                            "out Word words[PARTS * STEP_UNITS][B_WORDS]"});
   }
 
   void write_finish() {
@@ -135,9 +150,10 @@ class ProductKernel {
         block.store(store, ir::both(row < length_of(axes_.rows), column < length_of(axes_.columns)));
       }
     }
-    kernel_.add_function(
-        "void finish(int batch, int lane, int row_unit, int column_unit, Sum sums[PARTS][C_LENGTH])",
-        block.finish());
+    const int registers = block.finish_in_halves({"FetchedC", "fetch_c", "finish",
+                                                  "int batch, int lane, int row_unit, int column_unit",
+                                                  "Sum sums[PARTS][C_LENGTH]"});
+    kernel_.define("EARLY_UNITS", early_units(problem_, tile_, registers, kernel_.target()));
   }
 
   Kernel& kernel_;

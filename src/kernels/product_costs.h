@@ -9,13 +9,17 @@ struct CostTerms {
   /// Launching, and code that a kernel's first run fetches from memory.
   std::array<double, 5> fixed;
   /// Instructions, and loads from the multiprocessor's own cache.
-  std::array<double, 17> issue;
-  /// Kibibytes from the shared cache.
-  std::array<double, 1> traffic;
+  std::array<double, 18> issue;
+  /// Kibibytes from the shared cache, and mebibytes of weights from memory.
+  std::array<double, 2> traffic;
   /// What one team does in order, for each wave of workgroups.
-  std::array<double, 11> latency;
+  std::array<double, 14> latency;
 };
 
+/// Kernels that behave alike, and share their weights.
+enum class CostClass : std::uint8_t { Plain, Split, Half, Int8, FewRows, Packed, PackedFewRows };
+
+CostClass cost_class(const ProductProblem& problem, const ProductTile& tile);
 /// Of one invocation.
 int estimate_registers(const ProductProblem& problem, const ProductTile& tile);
 CostTerms cost_terms(const ProductProblem& problem, const ProductTile& tile, const Capabilities& device);

@@ -6,6 +6,7 @@
 #include "kernels/access_pattern.h"
 #include "kernels/block.h"
 #include "kernels/generate.h"
+#include "kernels/tile_choice.h"
 
 namespace pumice::kernels {
 namespace {
@@ -30,7 +31,10 @@ class RowKernel {
  public:
   /// `threads` is given where the rows are a part of another kernel.
   RowKernel(Kernel& kernel, const ir::Node& node, std::optional<int> threads)
-      : kernel_(kernel), node_(node), reductions_(shared_reductions(kernel.graph(), node)) {
+      : kernel_(kernel),
+        node_(node),
+        is_prologue_(threads.has_value()),
+        reductions_(shared_reductions(kernel.graph(), node)) {
     divide_axes();
     form_stages();
     choose_lanes(threads);
@@ -38,12 +42,17 @@ class RowKernel {
 
   void write_functions() {
     declare_totals();
-    write_stages();
-    write_finish();
+    const int first_registers = write_stages();
+    const int output_registers = write_finish();
     std::int64_t most_turns = turns(outputs_).range().high;
     for (const Stage& stage : stages_) most_turns = std::max(most_turns, turns(stage.walk).range().high);
     const bool fixed = turns(outputs_).is_constant() && turns(stages_[0].walk).is_constant();
     kernel_.define_text("TURN_LOOP", fixed && most_turns <= kMostUnrolledTurns ? "UNROLL_FOR_SPEED" : "");
+    const ir::Index registers = turns(stages_[0].walk) * first_registers + turns(outputs_) * output_registers;
+    const bool fetches = fixed && most_turns <= kMostUnrolledTurns && !turns(outputs_).is(0) &&
+                         !turns(stages_[0].walk).is(0) && registers.constant_term() <= spare_registers();
+    kernel_.define("FETCHES_ROWS", fetches ? 1 : 0);
+    kernel_.define("FIRST_TURNS", turns(stages_[0].walk));
     kernel_.define("ROW_LANES", lanes_);
     kernel_.define("ACROSS_ROWS", across_rows_ ? 1 : 0);
     kernel_.define("STAGES", static_cast<int>(stages_.size()));
@@ -72,6 +81,19 @@ class RowKernel {
 
   const ir::Graph& graph() const { return kernel_.graph(); }
   ir::Index turns(const Walk& walk) const { return ir::ceil_div(walk.vectors(), lanes_); }
+
+  /// What an invocation may hold without keeping workgroups off the device.
+  std::int64_t spare_registers() const {
+    constexpr std::int64_t kMostInPrologue = 32;
+    constexpr std::int64_t kMostAlone = 128;
+    const std::int64_t in_unit =
+        is_prologue_ ? 1 : (kernel_.hint(groups()) - 1) / kernel_.capabilities().compute_units + 1;
+    const auto half =
+        static_cast<std::int64_t>(kRegistersInUnit) / 2 / (std::max<std::int64_t>(in_unit, 1) * threads_);
+    return !is_prologue_    ? std::min(half, kMostAlone)
+           : groups().is(1) ? std::min(half / 2, kMostInPrologue)
+                            : -1;
+  }
 
   bool shuffles() const {
     return kernel_.capabilities().subgroup_shuffle && threads_ % kernel_.capabilities().subgroup_size == 0 &&
@@ -208,8 +230,7 @@ class RowKernel {
       kernel_.add_function("Totals shuffled(Totals totals, uint mask)", shuffle + "  return totals;\n");
   }
 
-  std::string write_accumulate(const Stage& stage) {
-    Block block(kernel_);
+  void accumulate(const Stage& stage, Block& block) {
     const ir::Index row = block.variable("row", groups() * (threads_ / lanes_));
     const ir::Index position = block.variable("position", turns(stage.walk) * lanes_);
     for (const std::size_t member : stage.members) {
@@ -230,12 +251,12 @@ class RowKernel {
                      rows_.guard(row));
       }
     }
-    return block.finish();
   }
 
-  void write_stages() {
+  /// Returns the registers that the first stage fetches in a turn.
+  int write_stages() {
     std::string turn_counts;
-    std::string accumulate;
+    std::string later;
     std::string merge;
     for (std::size_t number = 0; number < stages_.size(); ++number) {
       const Stage& stage = stages_[number];
@@ -251,16 +272,22 @@ class RowKernel {
         return fmt::format("if (stage == {}) {{\n{}}}\n", number, code);
       };
       turn_counts += in_stage(fmt::format("  return {};\n", kernel_.uniform(turns(stage.walk))));
-      accumulate += in_stage(write_accumulate(stage));
       merge += in_stage(merged.finish());
+      if (number == 0) continue;
+      Block block(kernel_);
+      accumulate(stage, block);
+      later += in_stage(block.finish());
     }
     kernel_.add_function("int turns_of(int stage)", turn_counts + "  return 0;\n");
-    kernel_.add_function("void add_to_totals(int stage, int row, int position, inout Totals totals)",
-                         accumulate);
+    kernel_.add_function("void add_later(int stage, int row, int position, inout Totals totals)", later);
     kernel_.add_function("void merge_totals(int stage, inout Totals totals, Totals other)", merge);
+    Block first(kernel_);
+    accumulate(stages_[0], first);
+    return first.finish_in_halves(
+        {"FetchedFirst", "fetch_first", "add_first", "int row, int position", "inout Totals totals"});
   }
 
-  void write_finish() {
+  int write_finish() {
     Block block(kernel_);
     const ir::Index row = block.variable("row", groups() * (threads_ / lanes_));
     const ir::Index position = block.variable("position", turns(outputs_) * lanes_);
@@ -274,11 +301,13 @@ class RowKernel {
         }
       }
     }
-    kernel_.add_function("void write_row(int row, int position, Totals totals)", block.finish());
+    return block.finish_in_halves(
+        {"FetchedOutput", "fetch_output", "write_output", "int row, int position", "Totals totals"});
   }
 
   Kernel& kernel_;
   const ir::Node& node_;
+  const bool is_prologue_;
   const std::vector<ir::Expr> reductions_;
   Walk rows_;
   Walk outputs_;

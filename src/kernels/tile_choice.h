@@ -9,6 +9,13 @@ namespace pumice::kernels {
 /// 32-bit registers of one multiprocessor, which its resident invocations share.
 constexpr double kRegistersInUnit = 65536;
 
+/// How many workgroups the shared memory of one multiprocessor holds. Vulkan does not tell. Timings show that
+/// together they get little more than one may have, whatever the hardware has, and that each takes a kibibyte
+/// more than it asks.
+inline double groups_in_shared_memory(int bytes, const Capabilities& device) {
+  return (device.max_shared_bytes + 2048.0) / (bytes + 1024.0);
+}
+
 template <typename Tile>
 std::vector<Tile> cheapest_first(std::vector<std::pair<double, Tile>> priced) {
   std::stable_sort(priced.begin(), priced.end(),

@@ -115,6 +115,12 @@ Ordering::Ordering(const FragmentLayout& layout, int Step::* side, int size, int
   }
 }
 
+void Ordering::interleave(int run) {
+  for (int& weight : weights_) {
+    if (weight < run) weight = weight == 1 ? run / 2 : weight / 2;
+  }
+}
+
 std::int64_t Ordering::operator()(int slot) const {
   if (weights_.empty()) return slot;
   std::int64_t place = 0;

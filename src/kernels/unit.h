@@ -42,6 +42,9 @@ class Ordering {
   /// For `units` units of `size` entries, of which a lane holds those that `layout` says along `side`.
   Ordering(const FragmentLayout& layout, int FragmentLayout::Step::* side, int size, int units, int run);
 
+  /// Makes neighbouring slots half of `run` apart, which a lane must hold.
+  void interleave(int run);
+
   std::int64_t operator()(int slot) const;
 
  private:

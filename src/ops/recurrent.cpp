@@ -1,4 +1,6 @@
-// Recurrent layers, unrolled over the sequence. The inputs of all steps are projected in one product.
+// Recurrent layers, unrolled over the sequence. The inputs of many steps are projected in one product.
+#include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "ops/layers.h"
@@ -55,22 +57,37 @@ RecurrentState recurrent_step(Context& op, const RecurrentWeights& weights, cons
   return {weights.projection ? linear(op, hidden, *weights.projection, {}) : hidden, cell};
 }
 
-/// Gives the hidden states of all steps, and leaves the last in `state`.
-Tensor run_direction(Context& op, const Tensor& sequence, const RecurrentWeights& weights, bool backward,
-                     RecurrentState& state) {
+/// Gives the hidden states of all steps, and leaves the last in `state`. A backward sequence is in one
+/// stretch.
+std::vector<Tensor> run_direction(Context& op, const std::vector<Tensor>& stretches,
+                                  const RecurrentWeights& weights, bool backward, RecurrentState& state) {
   require_rank(weights.input, 2, 2, "each weight");
   require(op.holds(weights.input.sizes[0] % gate_count(op) == 0), "the weights do not form {} gates",
           gate_count(op));
-  const Tensor projected = linear(op, sequence, weights.input, weights.input_bias);
   const Sizes state_sizes = state.hidden.sizes;
-  std::vector<Tensor> outputs(op.specialise(sequence.sizes[0]));
-  for (std::int64_t turn = 0; turn < std::ssize(outputs); ++turn) {
-    const std::int64_t step = backward ? std::ssize(outputs) - 1 - turn : turn;
-    state = recurrent_step(op, weights, projected, step, state);
-    require_sizes(op, state.hidden, state_sizes, "the hidden state");
-    outputs[step] = unsqueezed(op, state.hidden, 0);
+  std::vector<Tensor> outputs;
+  for (const Tensor& stretch : stretches) {
+    const Tensor projected = linear(op, stretch, weights.input, weights.input_bias);
+    for (std::int64_t turn = 0, steps = op.specialise(stretch.sizes[0]); turn < steps; ++turn) {
+      state = recurrent_step(op, weights, projected, backward ? steps - 1 - turn : turn, state);
+      require_sizes(op, state.hidden, state_sizes, "the hidden state");
+      outputs.push_back(unsqueezed(op, state.hidden, 0));
+    }
   }
-  return op.builder().concatenate(outputs, 0);
+  if (backward) std::ranges::reverse(outputs);
+  return outputs;
+}
+
+/// The next layer can start on each stretch while this one goes on. Longer ones make fewer products, and
+/// shorter ones a shorter wait.
+std::vector<Tensor> in_stretches(Context& op, const std::vector<Tensor>& steps) {
+  const auto length = static_cast<std::ptrdiff_t>(std::ceil(std::sqrt(steps.size())));
+  std::vector<Tensor> stretches;
+  for (auto first = steps.begin(); first != steps.end();) {
+    const auto last = first + std::min(length, steps.end() - first);
+    stretches.push_back(op.builder().concatenate(std::vector(std::exchange(first, last), last), 0));
+  }
+  return stretches;
 }
 
 RecurrentWeights recurrent_weights(Context& op, std::span<const Tensor> parameters) {
@@ -90,7 +107,7 @@ Value lower_recurrent(Context& op) {
   if (op.flag("train") && op.real("dropout") != 0)
     fail(ErrorKind::Unsupported, "dropout is random; call eval() on the model");
   const int time_dim = op.flag("batch_first") ? 1 : 0;
-  Tensor sequence = move_dim(op, op.input(), time_dim, 0);
+  const Tensor sequence = move_dim(op, op.input(), time_dim, 0);
   const int directions = op.flag("bidirectional") ? 2 : 1;
   const std::int64_t count = op.per_dimension("num_layers", 1, 1)[0] * directions;
   const std::vector<Tensor> parameters = op.tensors("params");
@@ -109,17 +126,24 @@ Value lower_recurrent(Context& op) {
 
   const std::size_t each = parameters.size() / count;
   std::vector<std::vector<Tensor>> finals(initial.size());
+  std::vector<Tensor> stretches = {sequence};
   std::vector<Tensor> outputs;
   for (int number = 0; number < count; ++number) {
     RecurrentState state{selected(op, initial[0], 0, number), selected(op, initial.back(), 0, number)};
     const RecurrentWeights weights =
         recurrent_weights(op, std::span(parameters).subspan(number * each, each));
-    outputs.push_back(run_direction(op, sequence, weights, number % directions == 1, state));
+    const std::vector<Tensor> steps = run_direction(op, stretches, weights, number % directions == 1, state);
     for (std::size_t part = 0; part < finals.size(); ++part)
       finals[part].push_back(unsqueezed(op, part == 0 ? state.hidden : state.cell, 0));
-    if (std::ssize(outputs) == directions) sequence = op.builder().concatenate(std::exchange(outputs, {}), 2);
+    if (directions == 1 && number + 1 < count) {
+      stretches = in_stretches(op, steps);
+      continue;
+    }
+    outputs.push_back(op.builder().concatenate(steps, 0));
+    if (std::ssize(outputs) == directions)
+      stretches = {op.builder().concatenate(std::exchange(outputs, {}), 2)};
   }
-  Values results = {move_dim(op, sequence, 0, time_dim)};
+  Values results = {move_dim(op, stretches[0], 0, time_dim)};
   for (const std::vector<Tensor>& states : finals) results.emplace_back(op.builder().concatenate(states, 0));
   return results;
 }

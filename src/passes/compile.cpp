@@ -23,6 +23,7 @@ void optimise(ir::Graph& graph, const Target& target) {
   merge_products(graph, target);
   pair_rotated_columns(graph, target);
   fuse_epilogues(graph, target);
+  if (separate_gates(graph, target)) fuse_epilogues(graph, target);
   inline_cheap_maps(graph, target);
 }
 

@@ -8,6 +8,8 @@
 namespace pumice::passes {
 namespace {
 
+using kernels::Weights;
+
 /// Pads a convolution's channels so that a vector of depth never straddles two taps of the window.
 void pad_depth(ir::Graph& graph, ir::Product& product) {
   if (product.depth.size() < 2) return;
@@ -71,7 +73,12 @@ class WeightPacker {
                  : fold(node, operand, bare ? narrowest : product.operand);
     }
     // Quantised weights stay as narrow as they are, and the kernel unpacks and scales them.
-    if (relayout(node, load, stored) ||
+    const bool nibbles =
+        size_of(stored) == 1 && !product.depth.empty() && !product.depth.back().is_constant() &&
+        kernels::stride_along(graph_, load->tensor(), load->indices, product.depth.back()) == 0;
+    // The scales of 4-bit weights are applied in the operand's type.
+    relayout_parameters(node, operand, load, nibbles && product.operand == DType::Float16);
+    if (relayout(node, load, stored, nibbles ? Weights::TwoInAByte : Weights::Entries) ||
         points_of(graph_, load) > 3 * element_count(graph_, load->tensor()) / 2 + kPaddingAllowance)
       return operand;
     if (product.operand == DType::Int8) return fold(node, operand, DType::Int8);
@@ -84,8 +91,19 @@ class WeightPacker {
     return rewriter(operand);
   }
 
+  /// The scales and zero points of groups of weights.
+  void relayout_parameters(const ir::Node& node, const ir::Expr& operand, const ir::Expr& weights,
+                           bool narrow) {
+    ir::for_each_node(operand, [&](const ir::Expr& load) {
+      if (load->op != ir::Op::Load || load->tensor() == weights->tensor()) return;
+      const DType stored = graph_[load->tensor()].dtype;
+      relayout(node, load, narrow && stored == DType::Float32 ? DType::Float16 : stored,
+               Weights::GroupParameters);
+    });
+  }
+
   /// Gives a matrix a blocked copy, if one of its dimensions follows the columns and the other the depth.
-  bool relayout(const ir::Node& node, const ir::Expr& load, DType dtype) {
+  bool relayout(const ir::Node& node, const ir::Expr& load, DType dtype, Weights kind = Weights::Entries) {
     const auto& product = std::get<ir::Product>(node.primitive);
     if (load->indices.size() != 2 || ir::has_data(load->indices[0]) || ir::has_data(load->indices[1]))
       return false;
@@ -101,7 +119,7 @@ class WeightPacker {
     const ir::TensorId source = load->tensor();
     if (replacements_[source]) return graph_[*replacements_[source]].layout->order[0] == column_dim;
     const ir::Tensor copy =
-        add_weight(graph_[source].sizes, dtype, {column_dim, 1 - column_dim}, product.operand);
+        add_weight(graph_[source].sizes, dtype, {column_dim, 1 - column_dim}, product.operand, kind);
     steps_.push_back(make_copy(graph_, source, copy.id, node.sources));
     replacements_[source] = copy.id;
     return true;
@@ -129,10 +147,12 @@ class WeightPacker {
   }
 
   /// The last two dimensions of `order` are the columns and the depth.
-  ir::Tensor add_weight(const ir::Sizes& sizes, DType dtype, std::vector<int> order, DType operand) {
+  ir::Tensor add_weight(const ir::Sizes& sizes, DType dtype, std::vector<int> order, DType operand,
+                        Weights kind = Weights::Entries) {
     ir::Tensor tensor = graph_.add_intermediate(sizes, dtype);
     ir::Layout layout;
-    layout.blocks = kernels::weight_blocks(operand, dtype, order[order.size() - 2], order.back(), target_);
+    layout.blocks =
+        kernels::weight_blocks(operand, dtype, order[order.size() - 2], order.back(), target_, kind);
     layout.order = std::move(order);
     graph_[tensor.id].role = ir::Role::Folded;
     graph_[tensor.id].layout = std::move(layout);

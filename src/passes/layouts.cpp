@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "kernels/access_pattern.h"
 #include "kernels/generate.h"
+#include "kernels/product_tiles.h"
 #include "passes/analysis.h"
 
 namespace pumice::passes {
@@ -16,6 +17,11 @@ namespace {
 constexpr std::int64_t kLeastReorderedConstant = 64;
 /// Multiply-adds from which a product gains more from a repacked operand than the copy costs.
 constexpr std::int64_t kLeastRepackedWork = std::int64_t{1} << 28;
+
+/// Rows from which the right operand is read so often that a copy in blocks pays.
+constexpr std::int64_t kLeastRowsToPack = 1024;
+/// From this size an input crosses the bus faster in whole lines, even at the cost of a dispatch.
+constexpr std::int64_t kLeastRaggedInputBytes = 512 << 10;
 
 /// The order of dimensions that makes `coords` contiguous as `axes` count up, the last fastest.
 std::vector<int> order_for(const ir::Coords& coords, const ir::Coords& axes) {
@@ -44,9 +50,17 @@ bool has_own_reduction(const ir::Node& node) {
   return own;
 }
 
+/// Whether the node is a product with no window.
+bool is_plain_product(const ir::Node& node) {
+  const auto* product = std::get_if<ir::Product>(&node.primitive);
+  return product != nullptr && std::ranges::count_if(product->depth, [](const ir::Index& axis) {
+                                 return !axis.is_constant();
+                               }) == 1;
+}
+
 class LayoutChooser {
  public:
-  LayoutChooser(ir::Graph& graph, const Target& target) : graph_(graph), target_(target) {}
+  LayoutChooser(ir::Graph& graph, const Target& target) : graph_(graph), target_(target), usage_(graph) {}
 
   void run() {
     if (target_.storage != ir::Storage::Buffer || target_.packed_dim) apply_overrides();
@@ -63,6 +77,7 @@ class LayoutChooser {
     }
     if (!target_.optimise) return;
     reorder_window_weights();
+    copy_ragged_inputs();
     if (target_.storage == ir::Storage::Buffer && !target_.packed_dim) repack_operands();
   }
 
@@ -93,10 +108,42 @@ class LayoutChooser {
     });
   }
 
+  /// Interleaves the rows or columns of an operand that lies along the depth, so that each load of a team
+  /// covers whole cache lines. Returns whether its sizes allow that.
+  bool block_operand(ir::TensorId id, const ir::Coords& coords, const ir::Node& node, bool is_left) {
+    const DType operand = std::get<ir::Product>(node.primitive).operand;
+    ir::Coords side = is_left ? ir::product_axes(node).rows : ir::product_axes(node).columns;
+    std::erase_if(side, [](const ir::Index& axis) { return axis.is_constant(); });
+    ir::TensorInfo& tensor = graph_[id];
+    if (side.empty() || tensor.dtype != operand || !tensor.layout || !tensor.layout->blocks.empty())
+      return false;
+    const auto along_side = [&](const ir::Index& coordinate) {
+      return ir::identical(coordinate, side.back());
+    };
+    const auto side_dim = static_cast<int>(std::ranges::find_if(coords, along_side) - coords.begin());
+    const int depth_dim = tensor.layout->order.back();
+    if (side_dim == std::ssize(coords) || side_dim == depth_dim) return false;
+    const std::vector<ir::Layout::Block> blocks =
+        is_left ? kernels::activation_blocks(operand, kernels::typical_count(graph_, side), side_dim,
+                                             depth_dim, target_)
+                : kernels::weight_blocks(operand, operand, side_dim, depth_dim, target_);
+    const ir::Index& depth = tensor.sizes[static_cast<std::size_t>(depth_dim)];
+    if (blocks.empty() || !ir::divisible(depth, blocks.back().size) || depth.is(blocks.back().size))
+      return false;
+    tensor.layout->blocks = blocks;
+    return true;
+  }
+
   void prefer_for_operands(const ir::Node& node) {
     if (const auto* product = std::get_if<ir::Product>(&node.primitive)) {
       const ir::Coords axes = ir::joined({node.axes, product->depth});
+      const ir::Expr left = kernels::main_load(graph_, product->a);
+      const bool is_open = !left.empty() && !graph_[left->tensor()].layout && is_free(graph_[left->tensor()]);
       prefer_for(product->a, axes);
+      if (is_open && std::ranges::all_of(usage_.readers[left->tensor()], [&](std::size_t reader) {
+            return is_plain_product(graph_.nodes[reader]);
+          }))
+        block_operand(left->tensor(), left->indices, node, true);
       for (const ir::Expr& operand : product->b) prefer_for(operand, axes);
     } else if (const auto* attention = std::get_if<ir::Attention>(&node.primitive)) {
       const ir::Coords rows = ir::slice(node.axes, 0, node.axes.size() - 1);
@@ -149,27 +196,79 @@ class LayoutChooser {
     add_load_steps(graph_, std::move(steps));
   }
 
-  /// Copies a large operand that lies across the depth of its product, which would load it element by
+  /// A copy of a large left operand that lies across the depth, which the product would load element by
   /// element, and again for each tile.
+  std::optional<ir::TensorId> transposed_copy(const ir::Node& node, const ir::Expr& load) {
+    const auto& product = std::get<ir::Product>(node.primitive);
+    if (kernels::stride_along(graph_, load->tensor(), load->indices, product.depth.back()) <= 1 ||
+        points_of(graph_, load) * kernels::count_points(graph_, ir::product_axes(node).columns) <
+            kLeastRepackedWork)
+      return std::nullopt;
+    const ir::TensorId copy =
+        graph_.add_intermediate(graph_[load->tensor()].sizes, graph_[load->tensor()].dtype).id;
+    prefer(copy, load->indices, ir::joined({node.axes, product.depth}), true);
+    return graph_[copy].layout->order != graph_[load->tensor()].layout->order ? std::optional(copy)
+                                                                              : std::nullopt;
+  }
+
+  /// A copy of a right operand that is not a weight, laid out as one.
+  std::optional<ir::TensorId> packed_copy(const ir::Node& node, const ir::Expr& load) {
+    const std::int64_t rows = kernels::count_points(graph_, ir::product_axes(node).rows);
+    if (rows < kLeastRowsToPack || points_of(graph_, load) * rows < kLeastRepackedWork) return std::nullopt;
+    const ir::TensorId copy =
+        graph_.add_intermediate(graph_[load->tensor()].sizes, graph_[load->tensor()].dtype).id;
+    prefer(copy, load->indices, ir::joined({node.axes, std::get<ir::Product>(node.primitive).depth}), true);
+    const bool blocked = block_operand(copy, load->indices, node, false);
+    return blocked || graph_[copy].layout->order != graph_[load->tensor()].layout->order ? std::optional(copy)
+                                                                                         : std::nullopt;
+  }
+
   void repack_operands() {
     std::vector<ir::Node> nodes;
     for (ir::Node& node : std::exchange(graph_.nodes, {})) {
-      const auto* product = std::get_if<ir::Product>(&node.primitive);
-      const ir::Expr load =
-          product != nullptr && !product->depth.empty() ? kernels::main_load(graph_, product->a) : ir::Expr();
-      if (!load.empty() && !is_constant(graph_[load->tensor()]) &&
-          graph_[load->tensor()].layout->storage == ir::Storage::Buffer &&
-          kernels::stride_along(graph_, load->tensor(), load->indices, product->depth.back()) > 1 &&
-          points_of(graph_, load) * kernels::count_points(graph_, ir::product_axes(node).columns) >=
-              kLeastRepackedWork &&
-          points_of(graph_, load) >= element_count(graph_, load->tensor())) {
-        const ir::TensorId source = load->tensor();
-        const ir::TensorId copy = graph_.add_intermediate(graph_[source].sizes, graph_[source].dtype).id;
-        prefer(copy, load->indices, ir::joined({node.axes, product->depth}), true);
-        if (graph_[copy].layout->order != graph_[source].layout->order) {
-          nodes.push_back(make_copy(graph_, source, copy, node.sources));
-          redirect_loads(graph_, node, source, copy);
-        }
+      auto* product = std::get_if<ir::Product>(&node.primitive);
+      for (std::size_t side = 0; product != nullptr && !product->depth.empty() && side <= product->b.size();
+           ++side) {
+        ir::Expr& operand = side == 0 ? product->a : product->b[side - 1];
+        const ir::Expr load = kernels::main_load(graph_, operand);
+        if (load.empty() || is_constant(graph_[load->tensor()]) ||
+            graph_[load->tensor()].layout->storage != ir::Storage::Buffer ||
+            points_of(graph_, load) < element_count(graph_, load->tensor()))
+          continue;
+        const std::optional<ir::TensorId> copy =
+            side == 0 ? transposed_copy(node, load) : packed_copy(node, load);
+        if (!copy || !fits_one_kernel(graph_, node, target_, 1)) continue;
+        nodes.push_back(make_copy(graph_, load->tensor(), *copy, node.sources));
+        // Only this operand, since the other may read the same tensor in another order.
+        ir::Rewriter to_copy;
+        to_copy.before = [&](const ir::Expr& part) {
+          return ir::identical(part, load) ? std::optional(graph_.handle(*copy)(load->indices))
+                                           : std::nullopt;
+        };
+        operand = to_copy(operand);
+      }
+      nodes.push_back(std::move(node));
+    }
+    graph_.nodes = std::move(nodes);
+  }
+
+  /// An input whose rows are not whole vectors is copied as it lies before it is reordered.
+  void copy_ragged_inputs() {
+    std::vector<ir::Node> nodes;
+    for (ir::Node& node : std::exchange(graph_.nodes, {})) {
+      for (const ir::TensorId read : ir::tensors_read(node)) {
+        const ir::TensorInfo input = graph_[read];
+        if (input.role != ir::Role::Input || !std::holds_alternative<ir::Map>(node.primitive) ||
+            element_count(graph_, read) * size_of(input.dtype) < kLeastRaggedInputBytes ||
+            input.layout != ir::Layout::contiguous(static_cast<int>(input.sizes.size())) ||
+            graph_.symbols.hint(input.sizes.back()) % 4 == 0)
+          continue;
+        const ir::Layout& written = *graph_[node.stores[0].tensor].layout;
+        if (std::ranges::is_sorted(written.order) && written.blocks.empty()) continue;
+        const ir::TensorId copy = graph_.add_intermediate(input.sizes, input.dtype).id;
+        graph_[copy].layout = input.layout;
+        nodes.push_back(make_copy(graph_, read, copy, node.sources));
+        redirect_loads(graph_, node, read, copy);
       }
       nodes.push_back(std::move(node));
     }
@@ -177,10 +276,9 @@ class LayoutChooser {
   }
 
   void apply_overrides() {
-    const Usage usage(graph_);
     for (ir::TensorId id = 0; id < std::ssize(graph_.tensors); ++id) {
       ir::TensorInfo& tensor = graph_[id];
-      if (tensor.layout || !is_free(tensor) || usage.writers[id].empty()) continue;
+      if (tensor.layout || !is_free(tensor) || usage_.writers[id].empty()) continue;
       const int rank = static_cast<int>(tensor.sizes.size());
       const int dim = std::max(rank - 1 - target_.packed_dim.value_or(rank >= 3 ? 2 : 0), 0);
       ir::Layout texture = ir::Layout::packed(rank, dim, target_.storage);
@@ -192,10 +290,10 @@ class LayoutChooser {
         return fits_one_kernel(graph_, graph_.nodes[user], target_);
       };
       const bool usable = target_.storage == ir::Storage::Buffer ||
-                          (usage.writers[id].size() == 1 &&
+                          (usage_.writers[id].size() == 1 &&
                            kernels::fits_texture(texture, bounds, tensor.dtype, target_.capabilities) &&
-                           binds(usage.writers[id][0]) &&
-                           std::all_of(usage.readers[id].begin(), usage.readers[id].end(), binds));
+                           binds(usage_.writers[id][0]) &&
+                           std::all_of(usage_.readers[id].begin(), usage_.readers[id].end(), binds));
       if (!usable)
         tensor.layout = target_.packed_dim ? std::optional(ir::Layout::packed(rank, dim)) : std::nullopt;
     }
@@ -203,6 +301,7 @@ class LayoutChooser {
 
   ir::Graph& graph_;
   const Target& target_;
+  const Usage usage_;
 };
 
 }  // namespace

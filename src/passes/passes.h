@@ -41,6 +41,8 @@ void merge_products(ir::Graph& graph, const Target& target);
 
 /// Makes a product compute the columns that a rotary embedding mixes as its two results.
 void pair_rotated_columns(ir::Graph& graph, const Target& target);
+/// The same for equal parts of a row that one map combines. Returns whether there were any.
+bool separate_gates(ir::Graph& graph, const Target& target);
 
 /// Gives the results of nodes that depend only on constants the role Folded, and moves those nodes to the
 /// front.

@@ -44,6 +44,20 @@ def rotated(partners):
     return layer, randn(5, 40)
 
 
+def chunked_gate():
+    weight, bias = randn(4 * 18, 40), randn(4 * 18)
+
+    def cell(x, state):
+        first, second, third, fourth = F.linear(x, weight, bias).chunk(4, -1)
+        return (first.sigmoid() * state + second.sigmoid() * third.tanh()).tanh() * fourth.sigmoid()
+
+    return cell, randn(5, 40) / 6, randn(5, 18)
+
+
+def recurrent(kind):
+    return kind(12, 20, num_layers=2).requires_grad_(False), randn(7, 3, 12)
+
+
 def joined_branches():
     small, large, last = randn(8, 5, 1, 1), randn(12, 5, 3, 3), randn(6, 20, 3, 3)
 
@@ -75,9 +89,14 @@ CASES = {
     "attention in pieces": (lambda: (attention_in_pieces, *masked(21, 37)), 2),
     "attention over a long cache": (lambda: (attention_in_pieces, *masked(3, 2100)), 3),
     "long rows": (lambda: (lambda x: (x.softmax(1), x.argmax(1)), randn(2, 70001)), 6),
-    "deep product": (lambda: (torch.mm, randn(3, 700001), randn(700001, 5)), 3),
+    "deep product": (lambda: (torch.mm, randn(3, 700001), randn(700001, 5)), 4),
     "rotated halves": (lambda: rotated(lambda x: torch.cat([-x[..., 8:], x[..., :8]], -1)), 2),
     "rotated neighbours": (lambda: rotated(lambda x: x.view(5, -1, 8, 2).flip(-1).flatten(2)), 2),
+    "gates of one product": (chunked_gate, 2),
+    "steps of an LSTM": (lambda: recurrent(torch.nn.LSTM), 18),
+    "steps of a GRU": (lambda: recurrent(torch.nn.GRU), 18),
+    "rows that end within a vector": (lambda: (torch.nn.Linear(37, 43), randn(3, 19, 37)), 2),
+    "image of odd width": (lambda: (torch.nn.Conv2d(3, 21, 3), randn(1, 3, 67, 71)), 3),
     "long columns": (lambda: (lambda x: x.square().sum(0), randn(70001, 3)), 3),
 }
 

@@ -171,42 +171,55 @@ void write_tile(int tile, int split) {
 #else
 
 const int RUN_QUADS = RUN_UNITS * C_LENGTH / 4;
-shared vec4 partial_outputs[TEAMS_M][SPLITS][TILE_M][RUNS * RUN_QUADS][LANES];
-shared vec2 partial_rows[TEAMS_M][SPLITS][TILE_M][LANE_ROWS][LANES];
+shared vec4 partial_outputs[TEAMS_M][SPLITS][RUNS * RUN_QUADS][LANES];
+shared vec2 partial_rows[TEAMS_M][SPLITS][LANE_ROWS][LANES];
 
-void write_tile(int tile, int split) {
-  UNROLL for (int m = 0; m < TILE_M; ++m) {
-    UNROLL for (int i = 0; i < RUNS * RUN_QUADS; ++i) {
-      partial_outputs[tile][split][m][i][lane] = QUAD_OF(outputs[m][4 * i / C_LENGTH], i % (C_LENGTH / 4));
+void merge_unit(int tile, int split, int m) {
+  UNROLL for (int own = 0; own < TILE_M; ++own) {
+    if (own == m) {
+      UNROLL for (int i = 0; i < RUNS * RUN_QUADS; ++i) {
+        partial_outputs[tile][split][i][lane] = QUAD_OF(outputs[own][4 * i / C_LENGTH], i % (C_LENGTH / 4));
+      }
+      UNROLL for (int row = 0; row < LANE_ROWS; ++row) partial_rows[tile][split][row][lane] = vec2(highest[own][row], totals[own][row]);
     }
-    UNROLL for (int row = 0; row < LANE_ROWS; ++row) partial_rows[tile][split][m][row][lane] = vec2(highest[m][row], totals[m][row]);
   }
   barrier();
-  for (int piece = split; piece < TILE_M * RUNS; piece += SPLITS) {
-    int m = piece / RUNS;
+  for (int run = split; run < RUNS; run += SPLITS) {
     float tops[LANE_ROWS];
     float sums[LANE_ROWS];
     float values[RUN_UNITS][C_LENGTH];
     UNROLL for (int row = 0; row < LANE_ROWS; ++row) {
       tops[row] = -INFINITY;
       sums[row] = 0.0;
-      UNROLL_FOR_SPEED for (int other = 0; other < SPLITS; ++other) tops[row] = max(tops[row], partial_rows[tile][other][m][row][lane].x);
+      UNROLL_FOR_SPEED for (int other = 0; other < SPLITS; ++other) tops[row] = max(tops[row], partial_rows[tile][other][row][lane].x);
     }
     UNROLL for (int i = 0; i < RUN_UNITS * C_LENGTH; ++i) values[i / C_LENGTH][i % C_LENGTH] = 0.0;
     [[dont_unroll]] for (int other = 0; other < SPLITS; ++other) {
       float scales[LANE_ROWS];
       UNROLL for (int row = 0; row < LANE_ROWS; ++row) {
-        vec2 theirs = partial_rows[tile][other][m][row][lane];
+        vec2 theirs = partial_rows[tile][other][row][lane];
         scales[row] = exp(theirs.x - shift_for(tops[row]));
         sums[row] += theirs.y * scales[row];
       }
       UNROLL for (int i = 0; i < RUN_UNITS * C_LENGTH; ++i) {
-        vec4 theirs = partial_outputs[tile][other][m][piece % RUNS * RUN_QUADS + i / 4][lane];
+        vec4 theirs = partial_outputs[tile][other][run * RUN_QUADS + i / 4][lane];
         values[i / C_LENGTH][i % C_LENGTH] += theirs[i % 4] * scales[ROW_OF[i % C_LENGTH]];
       }
     }
-    write_run(m, piece % RUNS, values, tops, sums);
+    write_run(m, run, values, tops, sums);
   }
+}
+
+// One unit of queries at a time, since shared memory limits how many workgroups run together.
+void write_tile(int tile, int split) {
+#if TILE_M == 1
+  merge_unit(tile, split, 0);
+#else
+  [[dont_unroll]] for (int m = 0; m < TILE_M; ++m) {
+    merge_unit(tile, split, m);
+    barrier();
+  }
+#endif
 }
 
 #endif

@@ -115,6 +115,9 @@ float round_to_bfloat16(float value) {
 #define pair_of(low, low_half, high, high_half) ((low) >> 16 * (low_half) & 0xffffu | (high) >> 16 * (high_half) << 16)
 #endif
 
+// An instruction takes one constant, so a mask and a flip are one instruction only if the compiler cannot see the other.
+#define in_register(bits) ((bits) + gl_WorkGroupID.z)
+
 // Keeps finite values finite when float32 is narrowed for speed.
 float saturate_float16(float value) { return abs(value) < INFINITY ? clamp(value, -65504.0, 65504.0) : value; }
 

@@ -1,16 +1,16 @@
 // Matrix products and convolutions. Each team computes TILE_M by TILE_N units of the result, loading its operands
 // straight into registers, so that the main loop has no barrier. SPLITS teams share the depth of a tile, and add
 // up their sums through shared memory at the end. PARTS products of the same A may be computed together.
-//   void load_a(int batch, int lane, int row_unit, int step, out Word words[STEP_UNITS][A_WORDS]);
-//   void load_b(int batch, int lane, int column_unit, int step, out Word words[PARTS * STEP_UNITS][B_WORDS]);
-//   void finish(int batch, int lane, int row_unit, int column_unit, Sum sums[PARTS][C_LENGTH]);
+// What a step or the epilogue reads is fetched early, as it lies in memory, and unpacked only when it is needed.
+//   FetchedA fetch_a(int batch, int lane, int row_unit, int step);
+//   FetchedB fetch_b(int batch, int lane, int column_unit, int step);
+//   FetchedC fetch_c(int batch, int lane, int row_unit, int column_unit);
+//   void unpack_a(FetchedA fetched, int batch, int lane, int row_unit, int step, out Word words[STEP_UNITS][A_WORDS]);
+//   void unpack_b(FetchedB fetched, int batch, int lane, int column_unit, int step, out Word words[PARTS * STEP_UNITS][B_WORDS]);
+//   void finish(FetchedC fetched, int batch, int lane, int row_unit, int column_unit, Sum sums[PARTS][C_LENGTH]);
 
 const int TILE_UNITS = TILE_M * TILE_N;
 
-// The operands of AHEAD steps are loaded before they are needed. With none, the code is half as long.
-const int SLOTS = AHEAD > 0 ? AHEAD : 1;
-Word a_words[SLOTS][TILE_M][STEP_UNITS][A_WORDS];
-Word b_words[SLOTS][TILE_N][PARTS * STEP_UNITS][B_WORDS];
 FragmentC sums[TILE_UNITS][PARTS];
 
 int batch;
@@ -18,95 +18,112 @@ int lane;
 int first_row_unit;
 int first_column_unit;
 
-void load_step_a(int slot, int step) {
-  UNROLL for (int m = 0; m < TILE_M; ++m) load_a(batch, lane, first_row_unit + m, step, a_words[slot][m]);
-}
-
-void load_step_b(int slot, int step) {
-  UNROLL for (int n = 0; n < TILE_N; ++n) load_b(batch, lane, first_column_unit + n, step, b_words[slot][n]);
-}
+// The operands of AHEAD steps are fetched before they are needed. With none, the code is half as long.
+const int SLOTS = AHEAD > 0 ? AHEAD : 1;
+FetchedA fetched_a[SLOTS][TILE_M];
+FetchedB fetched_b[SLOTS][TILE_N];
 
 // A norm of few rows costs less to repeat in each workgroup, into shared memory, than to dispatch.
 #ifdef PROLOGUE_GROUPS
 #include "rows.glsl"
+void fetch_prologue() { fetch_rows(0); }
 void run_prologue() {
-  for (int group = 0; group < PROLOGUE_GROUPS; ++group) compute_rows(group);
+  if (PROLOGUE_GROUPS == 1) {
+    compute_rows(0);
+  } else {
+    for (int group = 0; group < PROLOGUE_GROUPS; ++group) compute_rows(group);
+  }
   barrier();
 }
 #else
+void fetch_prologue() {}
 void run_prologue() {}
 #endif
 
-void multiply_step(int slot) {
+FetchedC fetch_for_unit(int unit) { return fetch_c(batch, lane, first_row_unit + unit / TILE_N, first_column_unit + unit % TILE_N); }
+
+// A team that finishes only EARLY_UNITS units asks for their biases and residuals before its main loop.
+FetchedC fetched_c[EARLY_UNITS > 0 ? EARLY_UNITS : 1];
+void fetch_epilogue(int split) {
+  UNROLL for (int turn = 0; turn < EARLY_UNITS; ++turn) {
+    if (turn * SPLITS + split < TILE_UNITS) fetched_c[turn] = fetch_for_unit(turn * SPLITS + split);
+  }
+}
+
+void finish_unit(int unit, int turn, Sum values[PARTS][C_LENGTH]) {
+#if EARLY_UNITS > 0
+  FetchedC fetched = fetched_c[turn];
+#else
+  FetchedC fetched = fetch_for_unit(unit);
+#endif
+  finish(fetched, batch, lane, first_row_unit + unit / TILE_N, first_column_unit + unit % TILE_N, values);
+}
+
+void fetch_step(int slot, int step) {
+  UNROLL for (int n = 0; n < TILE_N; ++n) fetched_b[slot][n] = fetch_b(batch, lane, first_column_unit + n, step);
+  UNROLL for (int m = 0; m < TILE_M; ++m) fetched_a[slot][m] = fetch_a(batch, lane, first_row_unit + m, step);
+}
+
+void unpack_step(int slot, int step, out Word a[TILE_M][STEP_UNITS][A_WORDS], out Word b[TILE_N][PARTS * STEP_UNITS][B_WORDS]) {
+  UNROLL for (int m = 0; m < TILE_M; ++m) unpack_a(fetched_a[slot][m], batch, lane, first_row_unit + m, step, a[m]);
+  UNROLL for (int n = 0; n < TILE_N; ++n) unpack_b(fetched_b[slot][n], batch, lane, first_column_unit + n, step, b[n]);
+}
+
+void multiply_step(int slot, int step) {
+  Word a_words[TILE_M][STEP_UNITS][A_WORDS];
+  Word b_words[TILE_N][PARTS * STEP_UNITS][B_WORDS];
+  unpack_step(slot, step, a_words, b_words);
   UNROLL for (int k = 0; k < STEP_UNITS; ++k) {
     FragmentA a[TILE_M];
-    UNROLL for (int m = 0; m < TILE_M; ++m) a[m] = make_a(a_words[slot][m][k]);
+    UNROLL for (int m = 0; m < TILE_M; ++m) a[m] = make_a(a_words[m][k]);
     UNROLL for (int n = 0; n < TILE_N; ++n) {
       UNROLL for (int part = 0; part < PARTS; ++part) {
-        FragmentB b = make_b(b_words[slot][n][part * STEP_UNITS + k]);
+        FragmentB b = make_b(b_words[n][part * STEP_UNITS + k]);
         UNROLL for (int m = 0; m < TILE_M; ++m) multiply(a[m], b, sums[m * TILE_N + n][part]);
       }
     }
   }
 }
 
-void accumulate(int split) {
-  UNROLL for (int unit = 0; unit < TILE_UNITS; ++unit) {
-    UNROLL for (int part = 0; part < PARTS; ++part) sums[unit][part] = zero_sums();
-  }
-  UNROLL for (int slot = 0; slot < AHEAD; ++slot) load_step_b(slot, slot * SPLITS + split);
-  run_prologue();
 #if AHEAD == 0
+
+void accumulate(int split) {
+  fetch_epilogue(split);
+  run_prologue();
   [[dont_unroll]] for (int step = split; step < STEPS; step += SPLITS) {
-    load_step_b(0, step);
-    load_step_a(0, step);
-    multiply_step(0);
+    fetch_step(0, step);
+    multiply_step(0, step);
   }
+}
+
 #else
-  UNROLL for (int slot = 0; slot < AHEAD; ++slot) load_step_a(slot, slot * SPLITS + split);
+
+// Only the last turn can have slots that lie past the depth, and in most kernels none does.
+bool has_step(int slot, int step) { return ((max(TURNS, 1) - 1) * AHEAD + slot + 1) * SPLITS <= STEPS || step < STEPS; }
+
+void accumulate(int split) {
+  UNROLL for (int slot = 0; slot < AHEAD; ++slot) {
+    if (TURNS > 1 || has_step(slot, slot * SPLITS + split)) fetch_step(slot, slot * SPLITS + split);
+  }
+  fetch_epilogue(split);
+  run_prologue();
   [[dont_unroll]] for (int turn = 1; turn < TURNS; ++turn) {
     UNROLL for (int slot = 0; slot < AHEAD; ++slot) {
-      multiply_step(slot);
-      load_step_b(slot, (turn * AHEAD + slot) * SPLITS + split);
-      load_step_a(slot, (turn * AHEAD + slot) * SPLITS + split);
+      int step = (turn * AHEAD + slot) * SPLITS + split;
+      multiply_step(slot, step - AHEAD * SPLITS);
+      if (has_step(slot, step)) fetch_step(slot, step);
     }
   }
-  UNROLL for (int slot = 0; slot < AHEAD; ++slot) multiply_step(slot);
-#endif
+  UNROLL for (int slot = 0; slot < AHEAD; ++slot) {
+    int step = ((max(TURNS, 1) - 1) * AHEAD + slot) * SPLITS + split;
+    if (has_step(slot, step)) multiply_step(slot, step);
+  }
 }
+
+#endif
 
 #if UNIT_KIND == UNIT_SPLIT_MATRIX
-
-const int TILE_SUMS = TILE_UNITS * PARTS * C_LENGTH;
-#define SUM(i) sums[(i) / (PARTS * C_LENGTH)][(i) / C_LENGTH % PARTS][(i) % C_LENGTH]
-
-// Only the sign of a finite value, too small for two of them to add anything to a sum.
-float sign_or_special(float value) { return abs(value) < INFINITY ? sign(value) * 1e-30 : value; }
-
-// An infinite operand also meets lower parts, which gives NaN where the true sum may be infinite. Such sums are
-// decided again from the signs and special values alone, which leaves all finite sums as they are.
-void restore_infinities(int split) {
-  const float UNDECIDED = 1e38;
-  float all_sums = 0.0;
-  UNROLL for (int i = 0; i < TILE_SUMS; ++i) all_sums += SUM(i);
-  if (!subgroupAny(isnan(all_sums))) return;
-  UNROLL for (int i = 0; i < TILE_SUMS; ++i) SUM(i) = isnan(SUM(i)) ? UNDECIDED : SUM(i);
-  [[dont_unroll]] for (int step = split; step < STEPS; step += SPLITS) {
-    load_step_b(0, step);
-    load_step_a(0, step);
-    UNROLL for (int i = 0; i < TILE_UNITS * PARTS * STEP_UNITS; ++i) {
-      int unit = i / (PARTS * STEP_UNITS);
-      Word a[A_WORDS] = a_words[0][unit / TILE_N][i % STEP_UNITS];
-      Word b[B_WORDS] = b_words[0][unit % TILE_N][i % (PARTS * STEP_UNITS)];
-      UNROLL for (int word = 0; word < A_WORDS; ++word) a[word] = sign_or_special(a[word]);
-      UNROLL for (int word = 0; word < B_WORDS; ++word) b[word] = sign_or_special(b[word]);
-      int part = i / STEP_UNITS % PARTS;
-      sums[unit][part] = coopMatMulAdd(make_a(a).high, make_b(b).high, sums[unit][part]);
-    }
-  }
-  UNROLL for (int i = 0; i < TILE_SUMS; ++i) SUM(i) = SUM(i) == UNDECIDED ? uintBitsToFloat(0x7fc00000u) : SUM(i);
-}
-
+#include "product_infinities.glsl"
 #else
 void restore_infinities(int split) {}
 #endif
@@ -117,32 +134,47 @@ void write_tile(int tile, int split) {
   UNROLL for (int unit = 0; unit < TILE_UNITS; ++unit) {
     Sum values[PARTS][C_LENGTH];
     UNROLL for (int i = 0; i < PARTS * C_LENGTH; ++i) values[i / C_LENGTH][i % C_LENGTH] = sums[unit][i / C_LENGTH][i % C_LENGTH];
-    finish(batch, lane, first_row_unit + unit / TILE_N, first_column_unit + unit % TILE_N, values);
+    finish_unit(unit, unit, values);
   }
 }
 
 #else
 
 const int QUADS = C_LENGTH / 4;
-shared Sum4 partial[TEAMS_M * TEAMS_N][SPLITS][TILE_UNITS][PARTS * QUADS][LANES];
+shared Sum4 partial[TEAMS_M * TEAMS_N][SPLITS][PASS_UNITS][PARTS * QUADS][LANES];
 
 // The teams of a tile take its units in turn, and add in a fixed order so that every run gives the same bits.
-void write_tile(int tile, int split) {
+// No test that differs between lanes may guard the sums: NVIDIA's compiler then keeps them in memory.
+void write_pass(int tile, int split, int pass) {
   UNROLL for (int unit = 0; unit < TILE_UNITS; ++unit) {
-    UNROLL for (int i = 0; i < PARTS * QUADS; ++i) {
-      partial[tile][split][unit][i][lane] = QUAD_OF(sums[unit][i / QUADS], i % QUADS);
+    if (unit / PASS_UNITS == pass) {
+      UNROLL for (int i = 0; i < PARTS * QUADS; ++i) {
+        partial[tile][split][unit % PASS_UNITS][i][lane] = QUAD_OF(sums[unit][i / QUADS], i % QUADS);
+      }
     }
   }
   barrier();
-  [[dont_unroll]] for (int unit = split; unit < TILE_UNITS; unit += SPLITS) {
+  [[dont_unroll]] for (int place = split; place < PASS_UNITS; place += SPLITS) {
     Sum values[PARTS][C_LENGTH];
     UNROLL for (int i = 0; i < PARTS * QUADS; ++i) {
-      Sum4 total = partial[tile][0][unit][i][lane];
-      UNROLL_FOR_SPEED for (int other = 1; other < SPLITS; ++other) total += partial[tile][other][unit][i][lane];
+      Sum4 total = partial[tile][0][place][i][lane];
+      UNROLL_FOR_SPEED for (int other = 1; other < SPLITS; ++other) total += partial[tile][other][place][i][lane];
       UNROLL for (int j = 0; j < 4; ++j) values[i / QUADS][i % QUADS * 4 + j] = total[j];
     }
-    finish(batch, lane, first_row_unit + unit / TILE_N, first_column_unit + unit % TILE_N, values);
+    finish_unit(pass * PASS_UNITS + place, 0, values);
   }
+}
+
+// A large tile passes through shared memory in several parts.
+void write_tile(int tile, int split) {
+#if PASS_UNITS == TILE_M * TILE_N
+  write_pass(tile, split, 0);
+#else
+  [[dont_unroll]] for (int pass = 0; pass < TILE_UNITS / PASS_UNITS; ++pass) {
+    write_pass(tile, split, pass);
+    barrier();
+  }
+#endif
 }
 
 #endif
@@ -155,11 +187,16 @@ void main() {
   int split = int(team % SPLITS);
   uint tile = team / SPLITS;
 
-  uint row_and_batch = uint(group) / uint(COLUMN_GROUPS);
-  batch = int(row_and_batch / uint(ROW_GROUPS));
-  first_row_unit = int(row_and_batch % uint(ROW_GROUPS) * TEAMS_M + tile / TEAMS_N % TEAMS_M) * TILE_M;
-  first_column_unit = int(uint(group) % uint(COLUMN_GROUPS) * TEAMS_N + tile % TEAMS_N) * TILE_N;
+  // Workgroups that run together share the larger operand, which then comes from memory once.
+  uint slower = uint(group) / uint(ROWS_FIRST != 0 ? ROW_GROUPS : COLUMN_GROUPS);
+  uint row_group = (ROWS_FIRST != 0 ? uint(group) : slower) % uint(ROW_GROUPS);
+  uint column_group = (ROWS_FIRST != 0 ? slower : uint(group)) % uint(COLUMN_GROUPS);
+  batch = int(slower / uint(ROWS_FIRST != 0 ? COLUMN_GROUPS : ROW_GROUPS));
+  first_row_unit = int(row_group * TEAMS_M + tile / TEAMS_N % TEAMS_M) * TILE_M;
+  first_column_unit = int(column_group * TEAMS_N + tile % TEAMS_N) * TILE_N;
 
+  UNROLL for (int i = 0; i < TILE_UNITS * PARTS; ++i) sums[i / PARTS][i % PARTS] = zero_sums();
+  fetch_prologue();
   accumulate(split);
   restore_infinities(split);
   write_tile(int(tile), split);

@@ -3,5 +3,7 @@
 
 void main() {
   int group = group_number();
-  if (group >= 0) compute_rows(group);
+  if (group < 0) return;
+  fetch_rows(group);
+  compute_rows(group);
 }

@@ -3,10 +3,13 @@
 //   struct Totals;
 //   int turns_of(int stage);
 //   void start_totals(out Totals totals);
-//   void add_to_totals(int stage, int row, int position, inout Totals totals);
+//   FetchedFirst fetch_first(int row, int position);
+//   void add_first(FetchedFirst fetched, int row, int position, inout Totals totals);      stage 0
+//   void add_later(int stage, int row, int position, inout Totals totals);
 //   void merge_totals(int stage, inout Totals totals, Totals other);
 //   Totals shuffled(Totals totals, uint mask);      with subgroups
-//   void write_row(int row, int position, Totals totals);
+//   FetchedOutput fetch_output(int row, int position);
+//   void write_output(FetchedOutput fetched, int row, int position, Totals totals);
 
 const int ROWS_IN_GROUP = THREADS / ROW_LANES;
 // Neighbouring invocations read neighbouring memory, which is either along a row or across rows.
@@ -40,16 +43,34 @@ void merge_lanes(int stage, int thread, inout Totals totals) {
   }
 }
 
-void compute_rows(int group) {
-  int thread = thread_number();
-  int lane = thread / LANE_STRIDE % ROW_LANES;
-  int row = group * ROWS_IN_GROUP + (ACROSS_ROWS != 0 ? thread % ROWS_IN_GROUP : thread / ROW_LANES);
+int row_in(int group) { return group * ROWS_IN_GROUP + (ACROSS_ROWS != 0 ? thread_number() % ROWS_IN_GROUP : thread_number() / ROW_LANES); }
+int position_in(int turn) { return turn * ROW_LANES + thread_number() / LANE_STRIDE % ROW_LANES; }
 
+// Where rows are few and short, the row and the weights of its norm are all asked for at the start.
+#if FETCHES_ROWS
+FetchedFirst fetched_first[FIRST_TURNS];
+FetchedOutput fetched_outputs[OUTPUT_TURNS];
+void fetch_rows(int group) {
+  UNROLL for (int turn = 0; turn < FIRST_TURNS; ++turn) fetched_first[turn] = fetch_first(row_in(group), position_in(turn));
+  UNROLL for (int turn = 0; turn < OUTPUT_TURNS; ++turn) fetched_outputs[turn] = fetch_output(row_in(group), position_in(turn));
+}
+#define FIRST_AT(row, turn) fetched_first[turn]
+#define OUTPUT_AT(row, turn) fetched_outputs[turn]
+#else
+void fetch_rows(int group) {}
+#define FIRST_AT(row, turn) fetch_first(row, position_in(turn))
+#define OUTPUT_AT(row, turn) fetch_output(row, position_in(turn))
+#endif
+
+void compute_rows(int group) {
+  int row = row_in(group);
   Totals totals;
   start_totals(totals);
-  UNROLL for (int stage = 0; stage < STAGES; ++stage) {
-    TURN_LOOP for (int turn = 0; turn < turns_of(stage); ++turn) add_to_totals(stage, row, turn * ROW_LANES + lane, totals);
-    merge_lanes(stage, thread, totals);
+  TURN_LOOP for (int turn = 0; turn < FIRST_TURNS; ++turn) add_first(FIRST_AT(row, turn), row, position_in(turn), totals);
+  merge_lanes(0, thread_number(), totals);
+  UNROLL for (int stage = 1; stage < STAGES; ++stage) {
+    TURN_LOOP for (int turn = 0; turn < turns_of(stage); ++turn) add_later(stage, row, position_in(turn), totals);
+    merge_lanes(stage, thread_number(), totals);
   }
-  TURN_LOOP for (int turn = 0; turn < OUTPUT_TURNS; ++turn) write_row(row, turn * ROW_LANES + lane, totals);
+  TURN_LOOP for (int turn = 0; turn < OUTPUT_TURNS; ++turn) write_output(OUTPUT_AT(row, turn), row, position_in(turn), totals);
 }

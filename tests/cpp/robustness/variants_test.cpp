@@ -65,6 +65,22 @@ TEST(Variants, AllGiveTheSameAnswer) {
   }
 }
 
+TEST(Variants, SumsThatOutgrowSharedMemoryAreAddedInPasses) {
+  const VariantCase call = {"aten.linear.default", {{130, 500}, {135, 500}}, {}};
+  std::atomic<bool> found = false;
+  const auto choose = [&](const std::string&, const std::vector<std::string>& variants) -> std::size_t {
+    const auto variant = std::ranges::find_if(variants, testing::Matches(HasSubstr("passes")));
+    found = variant != variants.end();
+    return found ? variant - variants.begin() : 0;
+  };
+  const Floats expected =
+      linear(random_floats(count_of(call.operands[0]), 0), random_floats(count_of(call.operands[1]), 1), 500);
+  const Floats actual = run_variant(
+      call, {.device = shared_device(), .precision = Precision::Float16, .choose_variant = choose});
+  if (!found) GTEST_SKIP() << "every tile fits this device's shared memory";
+  EXPECT_THAT(actual, near(expected, 2e-2F));
+}
+
 TEST(Tuning, KeepsItsWinnersForThisModelAndLaterOnes) {
   const gpu::test::TemporaryFolder cache;
   const Device device({.cache_directory = cache.path()});
