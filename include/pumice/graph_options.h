@@ -62,8 +62,8 @@ struct GraphOptions {
 
   /// Constants go to the device in batches of this size, two at a time. A small first one starts the device
   /// early.
-  std::int64_t prepack_initial_threshold_nbytes = std::int64_t{4} << 20;
-  std::int64_t prepack_threshold_nbytes = std::int64_t{16} << 20;
+  std::int64_t prepack_initial_threshold_nbytes = std::int64_t{2} << 20;
+  std::int64_t prepack_threshold_nbytes = std::int64_t{4} << 20;
   bool warm_up = false;  ///< Run once during `prepack`, leaving state as it is.
 
   /// Dispatches in the first and in each later command buffer. With 0, only long work is split.

@@ -247,8 +247,12 @@ PipelineBatch::PipelineBatch(const Device& device, std::vector<Shader> shaders)
     if (added) state.jobs.push_back({std::move(shader)});
     state.job_of_shader.push_back(entry->second);
   }
-  const std::size_t threads =
-      std::min<std::size_t>(state.jobs.size(), std::max(1U, std::thread::hardware_concurrency()));
+  // Each compiler takes about 10 MiB, so only a large batch gets many.
+  constexpr std::size_t kUsualThreads = 10;
+  constexpr std::size_t kJobsWorthAThread = 12;
+  const std::size_t threads = std::min<std::size_t>(
+      {state.jobs.size(), std::max(kUsualThreads, state.jobs.size() / kJobsWorthAThread),
+       std::max(1U, std::thread::hardware_concurrency())});
   try {
     while (state.workers.size() < threads) state.workers.emplace_back(&State::work, &state);
   } catch (const std::system_error&) {
