@@ -143,6 +143,10 @@ class PUMICE_API ComputeGraph {
     check_elements<std::ranges::range_value_t<Range>>("copy_into_staging", dtype_of(staging));
     copy_into_staging(staging, std::span<const std::byte>(std::as_bytes(std::span(data))));
   }
+  /// An output's `staging_memory` to keep, even past the graph's end. Runs write elsewhere while it is held.
+  /// Null if it must be copied: it is small, two are already held, or the device cannot write to ordinary
+  /// memory.
+  std::shared_ptr<std::byte> borrow_staging(ValueRef staging);
   /// The elements of an output, as a vector of its own type. 16-bit floats are read as `std::uint16_t`.
   template <typename Element>
   std::vector<Element> read_staging(ValueRef staging) {

@@ -78,6 +78,7 @@ constexpr Row kRows[] = {
     PUMICE_EXTENSION(BFloat16, "VK_KHR_shader_bfloat16", SHADER_BFLOAT16, ShaderBfloat16, shaderBFloat16Type),
     PUMICE_EXTENSION(BFloat16Matrix, "VK_KHR_shader_bfloat16", SHADER_BFLOAT16, ShaderBfloat16,
                      shaderBFloat16CooperativeMatrix),
+    {Feature::HostMemoryImport, kNeverCore, "VK_EXT_external_memory_host", {}, {}},
 };
 
 bool is_set(const void* start, std::size_t offset) {

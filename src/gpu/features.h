@@ -34,6 +34,7 @@ enum class Feature : std::uint8_t {
   CooperativeMatrix,
   BFloat16,
   BFloat16Matrix,
+  HostMemoryImport,
   Count,
 };
 

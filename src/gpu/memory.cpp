@@ -9,6 +9,7 @@
 #include "gpu/allocator.h"
 #include "gpu/commands.h"
 #include "gpu/context.h"
+#include "gpu/imported_pages.h"
 
 namespace pumice::gpu {
 namespace {
@@ -42,7 +43,7 @@ VmaAllocationCreateInfo placement(Memory memory) {
   info.usage = on_device ? VMA_MEMORY_USAGE_AUTO_PREFER_DEVICE : VMA_MEMORY_USAGE_AUTO_PREFER_HOST;
   if (memory == Memory::Device) {
     info.requiredFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
-  } else if (memory == Memory::Readback) {
+  } else if (memory == Memory::Readback || memory == Memory::Lendable) {
     info.flags = VMA_ALLOCATION_CREATE_MAPPED_BIT | VMA_ALLOCATION_CREATE_HOST_ACCESS_RANDOM_BIT;
   } else {
     info.flags = VMA_ALLOCATION_CREATE_MAPPED_BIT | VMA_ALLOCATION_CREATE_HOST_ACCESS_SEQUENTIAL_WRITE_BIT;
@@ -147,7 +148,10 @@ void initialise(const Device& device, VkImage image) {
 struct Buffer::Storage {
   explicit Storage(const Device& device) : allocation(device) {}
 
+  std::byte* mapped() const { return imported ? imported->pages.get() : allocation.mapped(); }
+
   Allocation allocation;
+  std::optional<ImportedPages> imported;
   VulkanBuffer whole;  ///< With the padding.
 };
 
@@ -164,10 +168,13 @@ Buffer::Buffer(const Device& device, std::int64_t bytes, Memory memory)
   info.usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT |
                VK_BUFFER_USAGE_INDIRECT_BUFFER_BIT | VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
                VK_BUFFER_USAGE_TRANSFER_DST_BIT;
-  storage_->whole = {storage_->allocation.create(info, memory), 0, info.size};
+  if (memory == Memory::Lendable) storage_->imported = import_pages(device.context(), info);
+  storage_->whole = {
+      storage_->imported ? storage_->imported->buffer.get() : storage_->allocation.create(info, memory), 0,
+      info.size};
 
   if (!device.context().settings().poison) return;
-  if (std::byte* mapped = storage_->allocation.mapped()) {
+  if (std::byte* mapped = storage_->mapped()) {
     std::memset(mapped, kPoison & 0xFF, info.size);
     flush();
   } else {
@@ -199,13 +206,18 @@ Buffer Buffer::slice(std::int64_t offset, std::int64_t bytes) const {
 }
 
 std::span<std::byte> Buffer::host() const {
-  std::byte* mapped = storage_ ? storage_->allocation.mapped() : nullptr;
+  std::byte* mapped = storage_ ? storage_->mapped() : nullptr;
   if (mapped == nullptr) return {};
   return {mapped + offset_, static_cast<std::size_t>(size_)};
 }
 
+std::shared_ptr<std::byte> Buffer::own_pages() const {
+  return storage_ && storage_->imported ? std::shared_ptr<std::byte>(storage_->imported->pages, host().data())
+                                        : nullptr;
+}
+
 void Buffer::invalidate() const {
-  if (host().empty()) return;
+  if (host().empty() || storage_->imported) return;
   const Allocation& allocation = storage_->allocation;
   check(vmaInvalidateAllocation(allocation.context().allocator(), allocation.memory(), handle().offset,
                                 handle().size),
@@ -213,7 +225,7 @@ void Buffer::invalidate() const {
 }
 
 void Buffer::flush() const {
-  if (host().empty()) return;
+  if (host().empty() || storage_->imported) return;
   const Allocation& allocation = storage_->allocation;
   check(vmaFlushAllocation(allocation.context().allocator(), allocation.memory(), handle().offset,
                            handle().size),

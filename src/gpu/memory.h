@@ -19,6 +19,7 @@ enum class Memory : std::uint8_t {
   Device,      ///< Fastest for kernels; the host cannot see it.
   Upload,      ///< Host memory that the host writes in order and the device reads once.
   Readback,    ///< Cached host memory that the device writes and the host reads.
+  Lendable,    ///< As Readback, but in the process's own pages if the device can import them.
   Parameters,  ///< Written by the host and read often by kernels: mapped device memory if there is any.
 };
 
@@ -41,6 +42,9 @@ class Buffer {
 
   /// The mapped bytes; empty for `Memory::Device` and wrapped buffers.
   std::span<std::byte> host() const;
+
+  /// The same bytes, if they are the process's own. They then outlive the buffer and the device.
+  std::shared_ptr<std::byte> own_pages() const;
 
   /// Only `Memory::Readback` needs these: before the host reads what the device wrote, and after the host
   /// writes.

@@ -147,6 +147,12 @@ Properties query_properties(const Instance& instance, const Adapter& adapter, co
   }
   read_limits(device.limits, max_allocation, capabilities);
   read_subgroups(instance, adapter, features, result);
+  if (features.has(Feature::HostMemoryImport)) {
+    result.import_alignment = static_cast<std::size_t>(
+        query<VkPhysicalDeviceExternalMemoryHostPropertiesEXT>(
+            instance, adapter, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_EXTERNAL_MEMORY_HOST_PROPERTIES_EXT)
+            .minImportedHostPointerAlignment);
+  }
   if (tier == Tier::Minimum) capabilities = minimum_of(capabilities);
   return result;
 }

@@ -126,6 +126,16 @@ void ComputeGraph::copy_from_staging(ValueRef staging, std::span<std::byte> data
   });
 }
 
+std::shared_ptr<std::byte> ComputeGraph::borrow_staging(ValueRef staging) {
+  return runtime::in_call("borrow_staging", [&] {
+    const ValueRef found = runtime::staging_of(state_->program, staging, true);
+    require(state_->program.find<runtime::Staging>(found)->use == runtime::Staging::Use::Output,
+            "the staging buffer does not belong to an output");
+    const std::int64_t bytes = std::ssize(state_->staging_memory(found));
+    return state_->runner().host_buffer(found).lend(bytes);
+  });
+}
+
 void ComputeGraph::prepare() {
   runtime::in_call("prepare", [&] { state_->prepare(); });
 }

@@ -53,6 +53,11 @@ const TensorMemory& Runner::staging_for(const Plan& plan, std::size_t port) {
   return host_memory(described.value, bytes, plan.port_capacity(port));
 }
 
+const TensorMemory& Runner::staging_for_run(const Plan& plan, std::size_t port) {
+  host_buffer(plan.trace().ports[port].value).set_aside_loans();
+  return staging_for(plan, port);
+}
+
 void Runner::reserve_staging(const Plan& plan) {
   for (std::size_t port = 0; port < plan.trace().ports.size(); ++port) {
     if (resident_of(plan.trace().ports[port]) == nullptr) staging_for(plan, port);
@@ -86,7 +91,7 @@ void Runner::bind_ports(const Plan& plan) {
     const Port& port = ports[index];
     const auto* staging = workspace_.program.find<Staging>(port.value);
     if (staging == nullptr) continue;
-    ports_[index] = &staging_for(plan, index);
+    ports_[index] = &staging_for_run(plan, index);
     if (staging->use == Staging::Use::CustomNodes) ports_[index]->whole.flush();
     if (port.written) readbacks_.push_back(&ports_[index]->whole);
     if (staging->use == Staging::Use::Input && !host_buffer(port.value).filled &&
@@ -218,7 +223,7 @@ void Runner::warm_up(Plan& plan) {
       ports_.push_back(scratch.emplace_back(workspace_.allocator.pieces(plan.port_capacity(index))).get());
       continue;
     }
-    ports_.push_back(&staging_for(plan, index));
+    ports_.push_back(&staging_for_run(plan, index));
     if (staging->use == Staging::Use::Input && !host_buffer(ports[index].value).filled) {
       std::ranges::fill(ports_.back()->whole.host(), std::byte{0});
     }

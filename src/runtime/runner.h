@@ -50,6 +50,7 @@ class Runner {
 
   ResidentTensor* resident_of(const Port& port);
   const TensorMemory& staging_for(const Plan& plan, std::size_t port);
+  const TensorMemory& staging_for_run(const Plan& plan, std::size_t port);
   void settle_residents(const Plan& plan);
   void bind_ports(const Plan& plan);
   void check_no_aliasing(const Plan& plan);

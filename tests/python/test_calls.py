@@ -173,3 +173,16 @@ def test_threads_share_a_model_and_keep_their_results(double):
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda value: double(GRID + value), range(40)))
     np.testing.assert_array_equal(results, [(GRID + value) * 2 for value in range(40)])
+
+
+def test_large_results_are_the_callers_own():
+    """Some are the very memory that the device wrote, and the rest are copies."""
+    x = np.arange(300_001, dtype=np.float32)
+    model = pumice.compile(lambda x: x * 2, torch.from_numpy(x))
+    results = [model(x + turn) for turn in range(5)]
+    results[0] += 1
+    results.append(model(results[1]))
+    del model
+    np.testing.assert_array_equal(
+        results, [x * 2 + 1, *((x + turn) * 2 for turn in range(1, 5)), (x + 1) * 4]
+    )

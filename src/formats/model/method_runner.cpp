@@ -12,6 +12,8 @@ namespace pumice::formats {
 namespace {
 
 HostTensor read_tensor(ComputeGraph& graph, ValueRef staged, OutputPool& pool) {
+  if (std::shared_ptr<std::byte> elements = graph.borrow_staging(staged))
+    return {graph.dtype_of(staged), graph.sizes_of(staged), std::move(elements)};
   HostTensor tensor = pool.allocate(graph.dtype_of(staged), graph.sizes_of(staged));
   graph.copy_from_staging(staged, tensor.bytes());
   return tensor;
@@ -233,7 +235,7 @@ void MethodRunner::add_stats(GraphStats& stats, bool ran_last) const {
     for (const auto field :
          {&GraphStats::plans, &GraphStats::recordings, &GraphStats::allocations, &GraphStats::pipelines,
           &GraphStats::submits, &GraphStats::waits, &GraphStats::prepack_batches,
-          &GraphStats::activation_bytes, &GraphStats::staging_bytes}) {
+          &GraphStats::activation_bytes, &GraphStats::staging_bytes, &GraphStats::live_bytes}) {
       stats.*field += part.*field;
     }
     stats.peak_prepack_staging_bytes =

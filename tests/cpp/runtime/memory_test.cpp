@@ -101,6 +101,51 @@ TEST(Memory, LargeInputsAndOutputsAreCopiedWhole) {
     EXPECT_TRUE(run(graph, counting(kElements, first)) == counting(kElements, first));
 }
 
+class BorrowedOutput : public testing::Test {
+ protected:
+  static constexpr std::int64_t kElements = 50001;
+
+  void SetUp() override {
+    graph_->set_output_tensor(
+        graph_->add_operator("aten.add.Scalar", {graph_->add_input_tensor({kElements}, kFloat), 1}));
+    if (!run_and_borrow(0)) GTEST_SKIP() << "the device cannot write to ordinary memory";
+  }
+
+  /// The output counts from `first`.
+  std::shared_ptr<std::byte> run_and_borrow(float first) {
+    EXPECT_TRUE(run(*graph_, counting(kElements, first - 1)) == counting(kElements, first));
+    return graph_->borrow_staging(graph_->outputs()[0].staging);
+  }
+
+  static bool counts_from(const std::shared_ptr<std::byte>& loan, float first) {
+    return loan && std::ranges::equal(std::span(reinterpret_cast<const float*>(loan.get()), kElements),
+                                      counting(kElements, first));
+  }
+
+  std::unique_ptr<ComputeGraph> graph_ = std::make_unique<ComputeGraph>(make_graph());
+};
+
+TEST_F(BorrowedOutput, OutlivesLaterRunsAndTheGraph) {
+  const std::shared_ptr<std::byte> first = run_and_borrow(10);
+  const std::shared_ptr<std::byte> second = run_and_borrow(20);
+  EXPECT_EQ(run_and_borrow(30), nullptr);
+  graph_.reset();
+  EXPECT_TRUE(counts_from(first, 10));
+  EXPECT_TRUE(counts_from(second, 20));
+}
+
+TEST_F(BorrowedOutput, ALoopThatHoldsItsLastResultAllocatesAndRecordsNothing) {
+  std::shared_ptr<std::byte> last = run_and_borrow(0);
+  last = run_and_borrow(1);
+  const DeviceUsage before = graph_->device().usage();
+  for (const float first : {2.0F, 3.0F, 4.0F}) {
+    last = run_and_borrow(first);
+    EXPECT_TRUE(counts_from(last, first));
+  }
+  EXPECT_EQ(graph_->device().usage().allocations, before.allocations);
+  EXPECT_EQ(graph_->device().usage().recordings, before.recordings);
+}
+
 TEST(Prepack, StagingStaysWithinTwoBatches) {
   constexpr std::int64_t kBytes = kFeatures * kFeatures * 4;
   ConstantData weight = shared_floats(kFeatures * kFeatures, 2);
