@@ -70,7 +70,7 @@ def summary(result: Result) -> str:
     head = f"{result['row']:24}{result['contender']:16}"
     if "failure" in result:
         return f"{head}FAILED {result['failure']}"
-    unshown = ("runs", "pipelines", "weight_bytes", "activation_bytes")
+    unshown = ("runs", "pipelines", "weight_bytes", "activation_bytes", "live_bytes")
     figures = [
         f"{key}={number(value)}"
         for key, value in result.items()

@@ -29,6 +29,8 @@ struct GraphStats {
   std::int64_t staging_bytes = 0;
   std::int64_t state_bytes = 0;   ///< The DeviceTensors bound to the graph.
   std::int64_t device_bytes = 0;  ///< The sum of the four above.
+  /// The largest set of activations that are alive at once, which `activation_bytes` cannot be below.
+  std::int64_t live_bytes = 0;
 };
 
 /// One kernel launch of a compiled graph.

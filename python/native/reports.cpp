@@ -47,7 +47,8 @@ nb::object report(const GraphStats& stats) {
       "recordings"_a = stats.recordings, "allocations"_a = stats.allocations, "pipelines"_a = stats.pipelines,
       "submits"_a = stats.submits, "waits"_a = stats.waits, "weight_bytes"_a = stats.weight_bytes,
       "activation_bytes"_a = stats.activation_bytes, "staging_bytes"_a = stats.staging_bytes,
-      "state_bytes"_a = stats.state_bytes, "device_bytes"_a = stats.device_bytes);
+      "state_bytes"_a = stats.state_bytes, "device_bytes"_a = stats.device_bytes,
+      "live_bytes"_a = stats.live_bytes);
 }
 
 nb::object report(const ValueInfo& value) {

@@ -51,6 +51,8 @@ class Stats:
     staging_bytes: int
     state_bytes: int
     device_bytes: int
+    # The largest set of activations that are alive at once.
+    live_bytes: int
 
 
 @dataclass(frozen=True)

@@ -85,6 +85,7 @@ void place_intermediates(Schedule& schedule, const PerTensor<Lifetime>& lifetime
       std::max(kernels::piece_bytes(capabilities),
                std::min<std::int64_t>(capabilities.max_allocation_bytes, 1 << 30) / alignment * alignment);
   std::vector<Occupancy> levels(schedule.levels.size());
+  std::vector<std::int64_t> live(levels.size());
   for (const auto& [piece, lifetime] : pieces) {
     const std::int64_t bytes = (piece->bytes + alignment - 1) / alignment * alignment;
     std::int64_t start = 0;
@@ -94,8 +95,10 @@ void place_intermediates(Schedule& schedule, const PerTensor<Lifetime>& lifetime
         start = levels[level].first_fit(start, bytes);
       if (start % capacity + bytes > capacity) start = (start / capacity + 1) * capacity;
     }
-    for (std::size_t level = lifetime.first; level <= lifetime.last; ++level)
+    for (std::size_t level = lifetime.first; level <= lifetime.last; ++level) {
       levels[level].take(start, start + bytes);
+      schedule.live_bytes = std::max(schedule.live_bytes, live[level] += piece->bytes);
+    }
     piece->arena = static_cast<int>(start / capacity);
     piece->offset = start % capacity;
     const auto arena = static_cast<std::size_t>(piece->arena);

@@ -35,6 +35,8 @@ struct Schedule {
   /// Indexed by tensor id.
   std::vector<Placement> placements;
   std::vector<std::int64_t> arena_bytes;
+  /// The most that the pieces of any one level take.
+  std::int64_t live_bytes = 0;
   /// Run once, in order. Each reads constant and folded tensors, and writes one folded tensor. A step that
   /// reads another's result, or writes the same tensor, needs a barrier before it. Groups and parameters are
   /// constants.

@@ -244,6 +244,7 @@ GraphStats GraphState::stats() const {
   std::set<const TensorMemory*> weights;
   for (const KeptPlan& kept : plans_) {
     stats.activation_bytes += kept.plan->own_bytes();
+    stats.live_bytes = std::max(stats.live_bytes, kept.plan->schedule().live_bytes);
     kept.plan->collect_weights(weights);
   }
   for (const TensorMemory* weight : weights) stats.weight_bytes += weight->bytes();

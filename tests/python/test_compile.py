@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 import torch
 from torch import nn
@@ -45,6 +47,13 @@ def test_a_steady_run_records_and_allocates_nothing():
     assert (after.recordings, after.allocations, after.plans) == (before.recordings, before.allocations, 1)
     assert (after.runs, after.waits) == (before.runs + 1, before.waits + 1)
     assert len(model.profile(x)) == after.dispatches > 0
+
+
+def test_planned_memory_is_close_to_what_is_alive_at_once():
+    widths = [24, 96, 8, 160, 40, 72, 16]
+    layers = [nn.Conv2d(inputs, outputs, 3, padding=1) for inputs, outputs in itertools.pairwise(widths)]
+    stats = pumice.compile(nn.Sequential(*layers), torch.randn(1, 24, 16, 16)).stats
+    assert (160 + 40) * 16 * 16 * 4 <= stats.live_bytes <= stats.activation_bytes <= 1.25 * stats.live_bytes
 
 
 def test_weights_in_another_memory_order_are_right():
