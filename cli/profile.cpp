@@ -11,19 +11,20 @@ namespace {
 
 constexpr std::size_t kMaxProfiles = 101;
 
-/// The last profile, with the median of each time.
+/// The last profile, with the median time of each dispatch, laid end to end.
 PlanInfo typical_profile(const std::vector<PlanInfo>& profiles) {
   PlanInfo typical = profiles.back();
+  double elapsed_us = 0;
   for (std::size_t i = 0; i < typical.dispatches.size(); ++i) {
-    for (const auto field : {&DispatchInfo::start_us, &DispatchInfo::duration_us}) {
-      std::vector<double> times;
-      for (const PlanInfo& profile : profiles) {
-        if (profile.dispatches.size() == typical.dispatches.size())
-          times.push_back(profile.dispatches[i].*field);
-      }
-      std::ranges::sort(times);
-      typical.dispatches[i].*field = times[times.size() / 2];
+    std::vector<double> times;
+    for (const PlanInfo& profile : profiles) {
+      if (profile.dispatches.size() == typical.dispatches.size())
+        times.push_back(profile.dispatches[i].duration_us);
     }
+    std::ranges::sort(times);
+    typical.dispatches[i].start_us = elapsed_us;
+    typical.dispatches[i].duration_us = times[times.size() / 2];
+    elapsed_us += typical.dispatches[i].duration_us;
   }
   return typical;
 }

@@ -49,19 +49,18 @@ std::string summarise_sources(const DispatchInfo& dispatch) {
 
 void save_trace(const std::filesystem::path& path, const PlanInfo& profile) {
   using Json = nlohmann::ordered_json;
-  Json events = {{{"ph", "M"}, {"name", "process_name"}, {"pid", 1}, {"args", {{"name", "GPU"}}}}};
-  std::vector<double> track_ends;  // Events of one track must not overlap.
+  // Perfetto rounds to nanoseconds, and drops an event that then overlaps the next.
+  constexpr double kGapUs = 0.002;
+  Json events = {
+      {{"ph", "M"}, {"name", "process_name"}, {"pid", 1}, {"args", {{"name", "GPU"}}}},
+      {{"ph", "M"}, {"name", "thread_name"}, {"pid", 1}, {"tid", 2}, {"args", {{"name", "Dispatches"}}}}};
   for (const DispatchInfo& dispatch : profile.dispatches) {
-    auto track =
-        std::ranges::find_if(track_ends, [&](double end) { return end <= dispatch.start_us + 1e-3; });
-    if (track == track_ends.end()) track = track_ends.emplace(track);
-    *track = dispatch.start_us + dispatch.duration_us;
     events.push_back({{"ph", "X"},
                       {"name", summarise_sources(dispatch)},
                       {"pid", 1},
-                      {"tid", 1 + (track - track_ends.begin())},
+                      {"tid", 2},
                       {"ts", dispatch.start_us},
-                      {"dur", dispatch.duration_us},
+                      {"dur", std::max(dispatch.duration_us - kGapUs, 0.0)},
                       {"args",
                        {{"kernel", dispatch.name},
                         {"level", dispatch.level},

@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import shutil
@@ -100,7 +101,9 @@ def test_profile_names_operators_and_writes_a_trace(tmp_path):
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert sum(each["share"] for each in dispatches) == pytest.approx(1)
     assert any("conv" in operator for each in dispatches for operator in each["operators"])
-    assert [event["dur"] for event in events if event["ph"] == "X"] == [each["us"] for each in dispatches]
+    slices = [event for event in events if event["ph"] == "X"]
+    assert [each["dur"] for each in slices] == pytest.approx([each["us"] for each in dispatches], abs=0.003)
+    assert all(first["ts"] + first["dur"] <= second["ts"] for first, second in itertools.pairwise(slices))
 
 
 def test_inspect_needs_no_device_and_lists_what_is_missing(tmp_path, monkeypatch):
