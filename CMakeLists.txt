@@ -21,7 +21,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 if(PUMICE_ENVIRONMENT_PREFIX)
   # The environment's validation layer needs its libstdc++, which must be the first one that a process loads.
-  list(APPEND CMAKE_BUILD_RPATH ${PUMICE_ENVIRONMENT_PREFIX}/lib)
+  # It may also hold an installed Pumice, which must not hide the one just built.
+  list(APPEND CMAKE_BUILD_RPATH ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} ${PUMICE_ENVIRONMENT_PREFIX}/lib)
 endif()
 if(APPLE)
   set(PUMICE_ORIGIN @loader_path)
