@@ -103,7 +103,7 @@ def declared(name, arguments):
     return getattr(vulkan, name).default
 
 
-def call_as_a_file_would(name, x, arguments, like, device):
+def call_as_a_file_would(operator, x, arguments, like, device):
     """Runs an operator without its Python definition, which would refuse padded arguments."""
     constants = [argument for argument in arguments if isinstance(argument, torch.Tensor)]
     program = torch.export.export(
@@ -112,7 +112,10 @@ def call_as_a_file_would(name, x, arguments, like, device):
     *buffers, first = program.graph.find_nodes(op="placeholder")
     (result,) = program.graph.output_node().args[0]
     given = iter(buffers)
-    result.target, result.kwargs = declared(name, (x, *arguments)), {}
+    result.target, result.kwargs = (
+        (declared(operator, (x, *arguments)) if isinstance(operator, str) else operator),
+        {},
+    )
     result.args = (first, *(next(given) if isinstance(each, torch.Tensor) else each for each in arguments))
     return pumice.compile(program, device=device)(x)
 
@@ -188,6 +191,29 @@ def test_static_int8_maps(each_tier):
         assert_within_one_step(actual, expected)
 
 
+def test_the_quantised_sum_of_the_portable_library(each_tier):
+    a, b, limits = integers(3, 5, 7), integers(3, 5, 7), (-128, 127)
+    arguments = (X_SCALE, X_ZERO, *limits, b, 0.02, 3, *limits, Y_SCALE, Y_ZERO, *limits)
+    expected = quantise(dequantise(a) + (b.float() - 3) * 0.02)
+    assert_within_one_step(
+        call_as_a_file_would(quantised.add.default, a, arguments, expected, each_tier), expected
+    )
+
+
+@pytest.mark.parametrize("rows", [1, 7, 256])
+def test_the_mixed_products_of_the_portable_library(rows, each_tier):
+    x, weight, by_row, by_group = torch.randn(rows, 40), integers(13, 40), scales(13), scales(13, 5)
+    by_depth = scales(40)
+    cases = [
+        (quantised.mixed_linear, weight, by_row, F.linear(x, weight * by_row[:, None])),
+        (quantised.mixed_linear, weight, by_group, F.linear(x, weight * by_group.repeat_interleave(8, 1))),
+        (quantised.mixed_mm, weight.T.contiguous(), by_depth, x @ (weight * by_depth).T),
+    ]
+    for operator, stored, scale, expected in cases:
+        actual = call_as_a_file_would(operator.default, x, (stored, scale, None), expected, each_tier)
+        assert_matches(actual, expected)
+
+
 def test_quantised_embeddings(each_tier):
     def apply(ids, nibbles, large, scale):
         return (
@@ -241,6 +267,25 @@ def test_quantising_and_choosing_parameters(each_tier):
     )
 
 
+def test_choosing_parameters_for_each_row(each_tier):
+    """Only ExecuTorch's runtime knows this name, for what torchao does with blocks of one row."""
+    if not hasattr(torch.ops.etvk, "choose_qparams_per_row"):
+        torch.library.define("etvk::choose_qparams_per_row", "(Tensor x, int? a, int? b) -> (Tensor, Tensor)")
+
+    def choose(x):
+        return torch.ops.torchao.choose_qparams_affine(
+            x, "ASYMMETRIC", [1, 37], torch.int8, -128, 127, None, None, torch.int8
+        )
+
+    x = torch.randn(7, 37)
+    program = torch.export.export(Layer(choose), (x,))
+    (call,) = program.graph.find_nodes(
+        op="call_function", target=torch.ops.torchao.choose_qparams_affine.default
+    )
+    call.target, call.args = torch.ops.etvk.choose_qparams_per_row.default, (call.args[0], -128, 127)
+    assert_matches(pumice.compile(program, device=each_tier)(x), choose(x))
+
+
 def test_float_operators_of_the_delegate(each_tier):
     def apply(q, k, cos, sin):
         return (
@@ -274,6 +319,7 @@ def test_the_cache_operators_of_language_models(tmp_path, tiers):
     def apply(q, k, v, keys, values, mask, small_q, small_cache, scale, zero):
         results = [llama.sdpa_with_kv_cache(q, k, v, keys, values, 4, 3, None, 0.0, True)]
         llama.update_cache(v, keys, 6)
+        llama.update_cache_with_indices(k, values, 0, torch.tensor([[8, 0, 3]]))
         results.append(llama.custom_sdpa(q, keys, values, 0, mask, 0.0, False, 0.3))
         parameters = (zero[:, :3].contiguous(), scale[:, :3].contiguous(), zero, scale, zero, scale)
         results.append(

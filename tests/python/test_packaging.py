@@ -38,6 +38,13 @@ def project(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.fixture
+def _system_vulkan(monkeypatch):
+    """Stands in for the system's loader and driver, which a machine with no GPU may lack."""
+    monkeypatch.setenv("PUMICE_VULKAN_LOADER", f"{sys.prefix}/lib/libvulkan.so.1")
+    monkeypatch.setenv("VK_ADD_DRIVER_FILES", f"{sys.prefix}/share/vulkan/icd.d")
+
+
 def build_with_cmake(project, text, *definitions):
     (project / "CMakeLists.txt").write_text(text)
     run_command("cmake", "-G", "Ninja", "-B", "out", *definitions)
@@ -51,6 +58,7 @@ def test_find_package(prefix, project):
 
 
 @slow
+@pytest.mark.usefixtures("_system_vulkan")
 def test_add_subdirectory(project):
     text = code_blocks("docs/getting-started.md", "cmake")[0]
     text = text.replace("find_package(pumice REQUIRED)", f'add_subdirectory("{ROOT}" pumice)')
@@ -79,6 +87,18 @@ def test_the_programs_of_the_model_guide(prefix, project, language, printed):
     text = code_blocks("docs/getting-started.md", "cmake")[0].replace("main.cpp", f"main.{language}")
     text = re.sub(r"project\(.*\)", "project(app C CXX)", text)
     assert build_with_cmake(project, text, f"-DCMAKE_PREFIX_PATH={prefix}") == printed
+
+
+def test_the_code_of_the_graph_guide(prefix, project):
+    whole, aside = code_blocks("docs/compute-graph.md", "cpp")
+    body = whole.replace("graph.set_output_tensor", aside + "graph.set_output_tensor")
+    (project / "main.cpp").write_text(f"""
+        #include <pumice/compute_graph.h>
+        #include <iostream>
+        int main() {{ {body} for (float value : result) std::cout << value; }}
+    """)
+    text = code_blocks("docs/getting-started.md", "cmake")[0]
+    assert build_with_cmake(project, text, f"-DCMAKE_PREFIX_PATH={prefix}") == "100" * 7
 
 
 def test_the_executorch_target_registers_the_backend(prefix, project):
@@ -119,21 +139,20 @@ def test_only_the_public_api_is_exported(prefix):
 def check_pip_install(project, requirement):
     run_command(sys.executable, "-m", "venv", "venv")
     run_command("venv/bin/pip", "install", requirement)
-    vulkan = {  # The system may have neither a loader nor a driver.
-        "PUMICE_VULKAN_LOADER": f"{sys.prefix}/lib/libvulkan.so.1",
-        "VK_ADD_DRIVER_FILES": f"{sys.prefix}/share/vulkan/icd.d",
-    }
-    assert run_command("venv/bin/python", "-c", SCRIPT, env=os.environ | vulkan).startswith(f"7 {project}")
+
+    assert run_command("venv/bin/python", "-c", SCRIPT).startswith(f"7 {project}")
     assert "forward" in run_command("venv/bin/pumice", "inspect", DIGITS / "model.pte")
     assert "torch" not in run_command("venv/bin/pip", "freeze")
 
 
 @slow
+@pytest.mark.usefixtures("_system_vulkan")
 def test_pip_installs_from_git(project):
     check_pip_install(project, f"git+{ROOT.as_uri()}")
 
 
 @slow
+@pytest.mark.usefixtures("_system_vulkan")
 def test_the_wheel_is_small_and_self_contained(project):
     run_command(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", "dist", ROOT)
     (wheel,) = project.glob("dist/pumice-*-cp312-abi3-*.whl")
