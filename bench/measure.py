@@ -1,5 +1,6 @@
 """Checking and timing one contender on one row."""
 
+import os
 import shutil
 import statistics
 import subprocess
@@ -15,6 +16,8 @@ type Result = dict[str, Any]
 
 # The largest relative L2 error that counts as right. In int8 a last-bit difference can become a step.
 TOLERANCES = {"fp32": 1e-4, "fp16": 1e-2, "int8": 5e-2}
+# On one core of a virtual machine every wait for the GPU can take 70 us longer, so a timing visits several.
+CORES_TRIED = 5
 
 
 @dataclass(frozen=True)
@@ -37,10 +40,22 @@ def durations(run: Callable[[], object], seconds: float, at_least: int) -> list[
     return times
 
 
+def move_to_core(number: int) -> None:
+    """Moves the calling thread without pinning it, so that the threads it starts may run anywhere."""
+    if hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, {cores[number * len(cores) // CORES_TRIED]})
+        os.sched_setaffinity(0, cores)
+
+
 def time_calls(run: Callable[[], object], settings: Settings) -> Result:
     """Wall time of a call, after enough of them to raise the GPU's clock."""
     durations(run, settings.warmup, at_least=1)
-    times = sorted(durations(run, settings.seconds, at_least=3))
+    times = []
+    for turn in range(CORES_TRIED):
+        move_to_core(turn)
+        times += durations(run, settings.seconds / CORES_TRIED, at_least=1)
+    times.sort()
     return {
         "ms": 1e3 * statistics.median(times),
         "p90_ms": 1e3 * times[len(times) * 9 // 10],

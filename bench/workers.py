@@ -4,12 +4,14 @@ import contextlib
 import dataclasses
 import multiprocessing
 import os
+import signal
 import tempfile
 import time
 import traceback
 import warnings
 from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection
+from typing import cast
 
 import torch
 
@@ -25,6 +27,7 @@ PROCESSES.set_forkserver_preload(["torch"])
 
 def _work(job: Job, folder: str, threads: int, settings: Settings, connection: Connection) -> None:
     row, contender = job
+    os.setpgrp()
     os.chdir(folder)
     warnings.simplefilter("ignore")
     torch.set_num_threads(threads)
@@ -65,6 +68,9 @@ class Worker:
 
     def stop(self) -> None:
         self.process.join(timeout=1)
+        # The whole group, since a compiler that it started would disturb later timings.
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(cast(int, self.process.pid), signal.SIGKILL)
         self.process.kill()
         self.process.join()
 

@@ -66,7 +66,7 @@ def _describe(model: pumice.Model, inputs: Sequence[Any], settings: Settings, su
         dispatches = [dataclasses.asdict(each) for each in model.profile(*inputs)]
         lines = ",\n".join(map(json.dumps, dispatches))
         Path(f"{settings.profiles}{suffix}.json").write_text(f"[\n{lines}\n]\n")
-    names = ("dispatches", "barriers", "pipelines", "weight_bytes", "activation_bytes")
+    names = ("dispatches", "barriers", "pipelines", "weight_bytes", "activation_bytes", "live_bytes")
     return {name: getattr(stats, name) for name in names}
 
 
@@ -188,7 +188,7 @@ def prepare_command(row: str) -> Measurement:
             "ms": cached["median_ms"],
             "cold_load_s": (cold["load_ms"] + cold["first_run_ms"]) / 1e3,
             "cached_load_s": (cached["load_ms"] + cached["first_run_ms"]) / 1e3,
-            "peak_host_mib": cached["peak_mib"],
+            "peak_host_mib": max(cold["peak_mib"] or 0, cached["peak_mib"] or 0) or None,
             "clock_mhz": gpu_clock_mhz(),
             "right": True,  # The command fails otherwise.
         }
