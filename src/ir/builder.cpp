@@ -140,6 +140,32 @@ Tensor Builder::attention(const AttentionShape& shape, DType dtype, AttentionOpe
   return tensor;
 }
 
+Tensor Builder::scan(const Sizes& sizes, DType dtype, Reduction reduction, std::int64_t run, Element element,
+                     Element restarts) {
+  Tensor tensor = add(Role::Intermediate, sizes, dtype);
+  if (is_empty(tensor.sizes)) return tensor;
+  const Coords axes = axes_for(tensor.sizes);
+  const DType type = std::max(register_type(dtype), DType::Int32);
+  add_node({axes,
+            Scan{reduction, cast(element(axes), type), cast(restarts(axes), DType::Bool), run},
+            {{tensor.id, axes, convert(result(0, type), dtype), {}}},
+            {}});
+  return tensor;
+}
+
+Sorted Builder::sort(const Tensor& keys, std::int64_t run) {
+  Sorted sorted = {add(Role::Intermediate, keys.sizes, DType::Int32),
+                   add(Role::Intermediate, keys.sizes, keys.dtype)};
+  if (is_empty(keys.sizes)) return sorted;
+  const Coords axes = axes_for(keys.sizes);
+  add_node({axes,
+            Sort{keys(axes), run},
+            {{sorted.positions.id, axes, result(0, DType::Int32), {}},
+             {sorted.keys.id, axes, result(1, keys.dtype), {}}},
+            {}});
+  return sorted;
+}
+
 Tensor Builder::scatter(const Tensor& base, const Sizes& domain, int ordered_axes,
                         FunctionRef<Write(const Coords&, const Tensor&)> write) {
   const Sizes extents = checked(symbols(), domain);

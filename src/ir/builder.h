@@ -40,6 +40,15 @@ struct Write {
   Expr condition = {};
 };
 
+struct Sorted {
+  Tensor positions;  ///< Int32, along the last dimension.
+  Tensor keys;
+};
+
+constexpr std::int64_t kShortestSortedRun = 8;
+/// The keys and positions of a run fit in the 16 KiB of shared memory that every device has.
+constexpr std::int64_t longest_sorted_run(DType key) { return key == DType::Int32 ? 2048 : 1024; }
+
 /// Adds primitives to a graph. Operators say what each element is, and the passes decide what exists in
 /// memory: views and cheap maps cost no dispatch, and work on constants alone happens at load. Empty tensors
 /// need no care.
@@ -69,6 +78,13 @@ class Builder {
   Tensor attention(const AttentionShape& shape, DType dtype, AttentionOperand query, AttentionOperand key,
                    AttentionOperand value,
                    FunctionRef<Expr(const Expr&, const Coords&, const Index&, const Index&)> score);
+  /// The running reduction along the last dimension. It starts afresh where `restarts` is true, and at each
+  /// multiple of `run`, a power of two. No reductions inside.
+  Tensor scan(const Sizes& sizes, DType dtype, Reduction reduction, std::int64_t run, Element element,
+              Element restarts);
+  /// Orders each `run` elements along the last dimension by Int32 or Int64 keys, and equal keys by position.
+  /// `run` is a power of two from `kShortestSortedRun` to `longest_sorted_run`.
+  Sorted sort(const Tensor& keys, std::int64_t run);
   /// A copy of `base` (made in place where that is safe) with one write for each point of `domain`. Writes
   /// that differ only in the last `ordered_axes` axes happen in order, and others must not collide. `write`
   /// gets the tensor being written, which it may read at the coordinates that it writes, in order to

@@ -82,6 +82,21 @@ struct Attention {
   DType operand = DType::Float32;
 };
 
+/// The running reduction of `element` along the node's last axis, each element included.
+struct Scan {
+  Reduction reduction = Reduction::Sum;
+  Expr element;
+  Expr restarts;         ///< True where it starts afresh.
+  std::int64_t run = 0;  ///< It also does so at each multiple of this power of two.
+};
+
+/// Orders each run of the node's last axis by an integer key, and equal keys by position. Its results are the
+/// position and the key of the element that comes to each place.
+struct Sort {
+  Expr key;
+  std::int64_t run = 0;  ///< A power of two.
+};
+
 /// A kernel that the runtime knows by `id`.
 struct Custom {
   int id = 0;
@@ -91,8 +106,8 @@ struct Custom {
 
 struct Node {
   Coords axes;
-  std::variant<Map, Scatter, Product, Attention, Custom> primitive;
-  /// Those of a product or attention get its results from `result(0)` and up.
+  std::variant<Map, Scatter, Product, Attention, Scan, Sort, Custom> primitive;
+  /// Those of a product, attention, scan or sort get its results from `result(0)` and up.
   std::vector<Store> stores;
   /// Indices into Graph::sources.
   std::vector<int> sources;

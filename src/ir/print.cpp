@@ -17,8 +17,8 @@ constexpr std::array<std::string_view, 4> kReductionNames = {"sum", "product", "
 constexpr std::array<std::string_view, 3> kConditionNames = {">= 0", "== 0", "!= 0"};
 constexpr std::array<std::string_view, 7> kRoleNames = {"",        " constant", " folded", " input",
                                                         " output", " resident", " local"};
-constexpr std::array<std::string_view, 5> kPrimitiveNames = {"map", "scatter", "product", "attention",
-                                                             "custom"};
+constexpr std::array<std::string_view, 7> kPrimitiveNames = {"map",  "scatter", "product", "attention",
+                                                             "scan", "sort",    "custom"};
 constexpr std::array<std::string_view, 3> kStorageNames = {"buffer", "texture2d", "texture3d"};
 
 std::string describe(const Atom& atom) {
@@ -130,6 +130,11 @@ std::string to_string(const Graph& graph) {
       line("key", attention->key);
       line("value", attention->value);
       line("score", attention->score);
+    } else if (const auto* scan = std::get_if<Scan>(&node.primitive)) {
+      line("element", scan->element);
+      line("restarts", scan->restarts);
+    } else if (const auto* sort = std::get_if<Sort>(&node.primitive)) {
+      line("key", sort->key);
     }
     for (const Store& store : node.stores) {
       const TensorInfo& tensor = graph[store.tensor];

@@ -43,6 +43,8 @@ auto operands_of(NodeType& node) {
   if (auto* attention = std::get_if<Attention>(&node.primitive)) {
     operands = {&attention->query, &attention->key, &attention->value, &attention->score};
   }
+  if (auto* scan = std::get_if<Scan>(&node.primitive)) operands = {&scan->element, &scan->restarts};
+  if (auto* sort = std::get_if<Sort>(&node.primitive)) operands = {&sort->key};
   return operands;
 }
 
@@ -180,6 +182,12 @@ std::vector<TensorId> tensors_written(const Node& node) {
   std::vector<TensorId> tensors;
   for (const Store& store : node.stores) add_once(tensors, store.tensor);
   return tensors;
+}
+
+Expr line_operand(const Node& node) {
+  if (const auto* scan = std::get_if<Scan>(&node.primitive)) return scan->element;
+  const auto* sort = std::get_if<Sort>(&node.primitive);
+  return sort != nullptr ? sort->key : Expr();
 }
 
 ProductAxes product_axes(const Node& node) {

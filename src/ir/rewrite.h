@@ -55,6 +55,9 @@ std::vector<TensorId> tensors_read(const Node& node);
 std::vector<TensorId> tensors_read(const Expr& expr);
 std::vector<TensorId> tensors_written(const Node& node);
 
+/// What a scan or a sort reads at each of its points. Empty for other nodes.
+Expr line_operand(const Node& node);
+
 /// The three groups of a product's axes.
 struct ProductAxes {
   Coords batch;

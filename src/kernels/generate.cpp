@@ -23,6 +23,8 @@ Dispatch generate(const ir::Graph& graph, const ir::Node& node, const Target& ta
   Kernel kernel(graph, node, target);
   if (std::holds_alternative<ir::Product>(node.primitive)) return generate_product(kernel);
   if (std::holds_alternative<ir::Attention>(node.primitive)) return generate_attention(kernel);
+  if (std::holds_alternative<ir::Scan>(node.primitive)) return generate_scan(kernel);
+  if (std::holds_alternative<ir::Sort>(node.primitive)) return generate_sort(kernel);
   return shared_reductions(graph, node).empty() ? generate_map(kernel) : generate_rows(kernel);
 }
 

@@ -17,5 +17,7 @@ Dispatch generate_rows(Kernel& kernel);
 void write_prologue(Kernel& kernel, int threads);
 Dispatch generate_product(Kernel& kernel);
 Dispatch generate_attention(Kernel& kernel);
+Dispatch generate_scan(Kernel& kernel);
+Dispatch generate_sort(Kernel& kernel);
 
 }  // namespace pumice::kernels

@@ -1,4 +1,4 @@
-// Scanning, sorting and searching along the last dimension, made of maps and scatters.
+// Scanning, sorting and searching along the last dimension.
 #pragma once
 
 #include "ops/tensors.h"
@@ -16,11 +16,10 @@ Tensor scan_rows(Context& op, const Tensor& rows, Reduction reduction,
 /// For each element in row-major order, how many up to it are not zero.
 Tensor running_count(Context& op, const Tensor& mask);
 
-/// The int32 positions that sort each row. Equal elements keep their order, and NaN is the largest value.
-Tensor sorting_order(Context& op, const Tensor& rows, bool descending);
-
-/// Whether `left` sorts before `right` in ascending order.
-Expr sorts_before(const Expr& left, const Expr& right);
+/// The int32 positions that sort each row, or the first `count` of them. Equal elements keep their order, and
+/// NaN is the largest value.
+Tensor sorting_order(Context& op, const Tensor& rows, bool descending,
+                     const std::optional<Index>& count = {});
 
 /// By binary search, how many of `length` positions pass a test that all passing positions precede.
 Expr count_passing(Context& op, const Index& length, FunctionRef<Expr(const Index&)> passes);

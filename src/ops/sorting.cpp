@@ -24,12 +24,10 @@ Value lower_top_k(Context& op) {
   const Index k = op.index("k");
   require(op.holds(k >= 0) && op.holds(k <= rows.sizes.back()), "k is {}, but the dimension has size {}",
           op.hint(k), op.hint(rows.sizes.back()));
-  const int last = rows.rank() - 1;
-  if (!k.is(1) || !op.flag("largest")) {
-    return picked(op, rows, narrow(op, sorting_order(op, rows, op.flag("largest")), last, 0, k));
-  }
+  if (!k.is(1) || !op.flag("largest"))
+    return picked(op, rows, sorting_order(op, rows, op.flag("largest"), k));
   return picked(op, rows,
-                reduce_groups(op, rows, dims_from(last, rows.rank()), true, DType::Int32,
+                reduce_groups(op, rows, dims_from(rows.rank() - 1, rows.rank()), true, DType::Int32,
                               [](const Group& row) { return row.find(row.fold(Reduction::Maximum)); }));
 }
 

@@ -146,16 +146,20 @@ std::vector<ir::Expr> loads_of(const ir::Node& node, ir::TensorId tensor) {
   return loads;
 }
 
-bool can_be_epilogue(const ir::Graph& graph, const ir::Node& node) {
+bool can_be_epilogue(const ir::Graph& graph, const ir::Node& node, bool may_update) {
   const auto* scatter = std::get_if<ir::Scatter>(&node.primitive);
   if (scatter == nullptr && !std::holds_alternative<ir::Map>(node.primitive)) return false;
   const bool ordered =
       scatter != nullptr && std::any_of(node.axes.end() - scatter->ordered_axes, node.axes.end(),
                                         [](const ir::Index& axis) { return !axis.is_constant(); });
   return !ordered && !node.stores.empty() && !runs_at_load(graph, node) &&
-         std::ranges::none_of(node.stores, [&](const ir::Store& store) {
-           return store.value->has_reduce || !loads_of(node, store.tensor).empty();
-         });
+         (may_update || !updates_in_place(node)) &&
+         std::ranges::none_of(node.stores, [](const ir::Store& store) { return store.value->has_reduce; });
+}
+
+bool updates_in_place(const ir::Node& node) {
+  return std::ranges::any_of(node.stores,
+                             [&](const ir::Store& store) { return !loads_of(node, store.tensor).empty(); });
 }
 
 bool fits_one_kernel(const ir::Graph& graph, const ir::Node& node, const Target& target,

@@ -76,7 +76,9 @@ std::vector<ir::Expr> loads_of(const ir::Node& node, ir::TensorId tensor);
 bool fits_one_kernel(const ir::Graph& graph, const ir::Node& node, const Target& target,
                      int further_buffers = 0);
 /// Whether the node is a map or scatter with no order or reduction of its own.
-bool can_be_epilogue(const ir::Graph& graph, const ir::Node& node);
+bool can_be_epilogue(const ir::Graph& graph, const ir::Node& node, bool may_update = false);
+/// Whether the node reads a tensor that it writes. Its kernel accesses that one word at a time.
+bool updates_in_place(const ir::Node& node);
 
 /// Makes a node read the value of a definition in place of its tensor.
 void inline_definition(ir::Node& node, const ir::Node& definition);

@@ -28,7 +28,8 @@ class EpilogueFuser {
 
   void run() {
     for (std::size_t position = 0; position < graph_.nodes.size(); ++position) {
-      const std::size_t host = can_be_epilogue(graph_, graph_.nodes[position]) ? fuse(position) : position;
+      const std::size_t host =
+          can_be_epilogue(graph_, graph_.nodes[position], /*may_update=*/true) ? fuse(position) : position;
       const ir::Node& node = graph_.nodes[host];
       hazards_.note(node, host);
       int depth = 0;
@@ -70,6 +71,8 @@ class EpilogueFuser {
         std::holds_alternative<ir::Scatter>(producer.primitive)) {
       return std::nullopt;
     }
+    // Other kernels would lose their vectors for little gain. A scan's update is a scatter that accumulates.
+    if (updates_in_place(map) && !std::holds_alternative<ir::Scan>(producer.primitive)) return std::nullopt;
     const std::optional<ir::Coords> point =
         invert(graph_, map.axes, loads[0]->indices, graph_[input].sizes, source->coords);
     if (!point) return std::nullopt;

@@ -236,6 +236,7 @@ double count_evaluations(const ir::Graph& graph, const ir::Node& reader, ir::Ten
     add(store.condition, points(reader.axes));
     for (const ir::Index& coordinate : store.coords) add(ir::Expr(coordinate), points(reader.axes));
   }
+  add(ir::line_operand(reader), points(reader.axes));
   if (const auto* product = std::get_if<ir::Product>(&reader.primitive)) {
     const auto [batch, rows, columns] = ir::product_axes(reader);
     add(product->a, points(batch) * points(product->depth) * points(rows) * tiles(columns));

@@ -155,8 +155,9 @@ class LayoutChooser {
   }
 
   void follow_input(const ir::Node& node) {
+    const ir::Expr operand = ir::line_operand(node);
     for (const ir::Store& store : node.stores) {
-      const ir::Expr load = kernels::main_load(graph_, store.value);
+      const ir::Expr load = kernels::main_load(graph_, operand.empty() ? store.value : operand);
       if (graph_[store.tensor].layout || load.empty() || !graph_[load->tensor()].layout) continue;
       // A smaller input is being broadcast, and says nothing of the order.
       if (points_of(graph_, load) < kernels::count_points(graph_, node.axes)) continue;

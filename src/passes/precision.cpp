@@ -58,6 +58,9 @@ PerTensor<bool> find_activations(const ir::Graph& graph) {
   }
   // What decides an index is kept exact.
   for (const ir::Node& node : graph.nodes) {
+    if (const auto* sort = std::get_if<ir::Sort>(&node.primitive)) {
+      for (const ir::TensorId read : ir::tensors_read(sort->key)) activations[read] = false;
+    }
     ir::for_each_node(node, [&](const ir::Expr& expr) {
       for (const ir::Index& index : expr->indices) {
         if (!ir::has_data(index)) continue;

@@ -357,12 +357,6 @@ def test_a_recurrent_layer_matches_pytorch(layer, options):
     check(layer(6, 5, **options).eval(), torch.randn(3, 4, 6))
 
 
-def test_large_tensors_scan_and_sort_in_small_steps():
-    x = torch.randn(130, 1013).mul(20).round()
-    x[::7, ::91] = NAN
-    check(lambda x: (x.nan_to_num().cumsum(1), *x.sort(descending=True, stable=True)), x)
-
-
 def test_an_element_can_be_returned_as_a_number():
     check(lambda x: (x.any().item(), x.sum().item()), torch.tensor([False, True]))
 

@@ -120,6 +120,8 @@ DEFINE_INTEGER_FUNCTIONS(int64_t)
 #if HAS_FLOAT64
 bool sign_bit(double x) { return int(unpackDouble2x32(x).y) < 0; }
 
+#define double_bits(x) unpack_int64(pack_float64(x))
+
 double copy_sign(double magnitude, double sign) { return sign_bit(sign) ? -abs(magnitude) : abs(magnitude); }
 
 DEFINE_REAL_FUNCTIONS(double, 2100, 8)
