@@ -45,7 +45,7 @@ test-driver: setup ## Run the tests on another driver: DRIVER=its_icd.json
 	VK_DRIVER_FILES="$(DRIVER)" $(MAKE) test
 
 bench: setup ## Time Pumice and the installed peers; ARGS are passed on
-	$(BIN)/python -m bench $(ARGS)
+	PATH="$$PATH:$(CURDIR)/build/release/bin" $(BIN)/python -m bench $(ARGS)
 
 operator-list: configure ## Update the list in docs/operators.md from the operator table
 	$(BIN)/cmake --build --preset release --target test_ops

@@ -64,6 +64,13 @@ def time_calls(run: Callable[[], object], settings: Settings) -> Result:
     }
 
 
+def output_of(*command: object) -> str:
+    finished = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
+    if finished.returncode != 0:
+        raise RuntimeError(finished.stderr[-400:])
+    return finished.stdout
+
+
 def gpu_clock_mhz() -> int | None:
     if not shutil.which("nvidia-smi"):
         return None

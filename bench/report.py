@@ -19,22 +19,31 @@ type Results = dict[tuple[str, str], Result]
 
 @dataclass(frozen=True)
 class Table:
-    group: str
+    groups: tuple[str, ...]
     contenders: str  # A regular expression.
     metrics: tuple[tuple[str, str], ...] = (("ms", ""),)  # Each key, and what follows the contender's name.
 
 
 TABLES = {
-    "latency": Table("models", "(?!.*-(plain|command)).*"),
-    "plain": Table("models", ".*-plain"),
-    "int8": Table("int8", ".*"),
+    "latency": Table(("models",), "(?!.*-(plain|loading|interfaces)).*"),
+    "plain": Table(("models",), ".*-plain"),
+    "int8": Table(("int8",), ".*"),
     "language": Table(
-        "language", ".*", (("prompt_tokens_per_s", "prompt"), ("decode_tokens_per_s", "decode"))
+        ("language",), ".*", (("prompt_tokens_per_s", "prompt"), ("decode_tokens_per_s", "decode"))
     ),
-    "extra": Table("extra", ".*"),
-    "primitives": Table("primitives", ".*", (("ms", "ms"), ("gb_per_s", "GB/s"), ("tflop_per_s", "TFLOP/s"))),
+    "extra": Table(("extra",), "(?!.*-interfaces).*"),
+    "interfaces": Table(
+        ("models", "extra"),
+        ".*-interfaces",
+        (("python_ms", "Python, ms"), ("cpp_ms", "C++, ms"), ("c_ms", "C, ms"), ("run_s", "`pumice run`, s")),
+    ),
+    "primitives": Table(
+        ("primitives",), ".*", (("ms", "ms"), ("gb_per_s", "GB/s"), ("tflop_per_s", "TFLOP/s"))
+    ),
     "loading": Table(
-        "models", ".*", (("cold_load_s", "cold, s"), ("cached_load_s", "cached, s"), ("peak_host_mib", "MiB"))
+        ("models",),
+        ".*",
+        (("cold_load_s", "cold, s"), ("cached_load_s", "cached, s"), ("peak_host_mib", "MiB")),
     ),
 }
 
@@ -90,12 +99,14 @@ def _cell(result: Result, metric: str) -> str:
 
 
 def markdown(table: Table, results: Results) -> str:
-    rows = GROUPS[table.group]
+    rows = [row for group in table.groups for row in GROUPS[group]]
     names = dict.fromkeys(
         name for row, name in results if row in rows and re.fullmatch(table.contenders, name)
     )
     columns = {
-        f"{name} {label}".strip(): [_cell(results.get((row, name), {}), metric) for row in rows]
+        label if label and len(names) == 1 else f"{name} {label}".strip(): [
+            _cell(results.get((row, name), {}), metric) for row in rows
+        ]
         for name in sorted(names, key=lambda name: (not name.startswith("pumice"), name))
         for metric, label in table.metrics
     }

@@ -46,7 +46,10 @@ CONTENDERS = {
     "pumice-int8": Contender("with_pumice:prepare", ("fp32",), ("int8",), ("torchao",)),
     "pumice-tuned": Contender("with_pumice:prepare_tuned", (), ("models",)),
     "pumice-plain": Contender("with_pumice:prepare", ("fp16", "plain"), ("models",)),
-    "pumice-command": Contender("with_pumice:prepare_command", (), ("models",), programs=("pumice",)),
+    "pumice-loading": Contender("with_pumice_files:prepare_loading", (), ("models",), programs=("pumice",)),
+    "pumice-interfaces": Contender(
+        "with_pumice_files:prepare_interfaces", (), FLOAT_MODELS, programs=("pumice", "bench_c_call")
+    ),
     "cuda-eager": Contender("with_cuda:prepare", ("eager",), FLOAT_MODELS, needs_cuda=True),
     "cuda-graph": Contender("with_cuda:prepare", ("graph",), FLOAT_MODELS, needs_cuda=True),
     "cuda-compiled": Contender("with_cuda:prepare", ("compiled",), FLOAT_MODELS, needs_cuda=True),

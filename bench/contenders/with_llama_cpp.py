@@ -1,12 +1,11 @@
 """llama.cpp's Vulkan backend, timed by its own `llama-bench`, which returns no logits to check."""
 
 import json
-import subprocess
 
 import gguf
 import numpy as np
 
-from bench.measure import Measurement, Result, Settings, gpu_clock_mhz
+from bench.measure import Measurement, Result, Settings, gpu_clock_mhz, output_of
 from bench.suite.language import DECODE_STEPS, LANGUAGE_MODELS, PROMPT_TOKENS, LanguageShape
 
 
@@ -49,20 +48,13 @@ def _write_model(shape: LanguageShape, path: str) -> None:
     writer.close()
 
 
-def _output_of(*command: object) -> str:
-    finished = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
-    if finished.returncode != 0:
-        raise RuntimeError(finished.stderr[-400:])
-    return finished.stdout
-
-
 def prepare(row: str) -> Measurement:
-    if "Vulkan0" not in _output_of("llama-bench", "--list-devices"):
+    if "Vulkan0" not in output_of("llama-bench", "--list-devices"):
         raise RuntimeError("llama.cpp finds no Vulkan device")
     shape, path = LANGUAGE_MODELS[row], "fp16.gguf"
     _write_model(shape, path)
     if shape.int4:
-        _output_of("llama-quantize", "--pure", path, path := "int4.gguf", "Q4_0")
+        output_of("llama-quantize", "--pure", path, path := "int4.gguf", "Q4_0")
 
     def measure(_: Settings) -> Result:
         options = [
@@ -79,7 +71,7 @@ def prepare(row: str) -> Measurement:
             "-o",
             "json",
         ]
-        tests = json.loads(_output_of("llama-bench", "-m", path, *options))
+        tests = json.loads(output_of("llama-bench", "-m", path, *options))
         return {
             "prompt_tokens_per_s": max(test["avg_ts"] for test in tests if test["n_prompt"]),
             "decode_tokens_per_s": max(test["avg_ts"] for test in tests if test["n_gen"]),

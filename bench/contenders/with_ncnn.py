@@ -20,6 +20,7 @@ def prepare(row: str, precision: str) -> Measurement:
 
     net = ncnn.Net()
     net.opt.use_vulkan_compute = True
+    net.opt.num_threads = 1  # More only spin while the GPU works, which is slower.
     net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = precision == "fp16"
     if net.load_param("model.ncnn.param") != 0 or net.load_model("model.ncnn.bin") != 0:
         raise RuntimeError("ncnn cannot load what pnnx wrote")

@@ -1,22 +1,17 @@
-"""Pumice, through `pumice.compile` and through its command."""
+"""Pumice, through `pumice.compile`."""
 
 import dataclasses
 import json
 import os
-import re
 import statistics
-import subprocess
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
 import torch
 
 import pumice
 from bench.measure import (
-    TOLERANCES,
     Measurement,
     Result,
     Settings,
@@ -143,54 +138,6 @@ def _prepare_primitive(row: str, precision: Precision, device: pumice.Device) ->
             "clock_mhz": gpu_clock_mhz(),
             **compare(model(*case.inputs), expected, precision),
             **_describe(model, case.inputs, settings),
-        }
-
-    return measure
-
-
-def _peak_resident_mib(process_id: int) -> float | None:
-    """Linux only. `getrusage` would count the memory of the process that it was forked from."""
-    status = Path(f"/proc/{process_id}/status")
-    found = re.search(r"VmHWM:\s*(\d+) kB", status.read_text()) if status.exists() else None
-    return int(found[1]) / 1024 if found else None
-
-
-def prepare_command(row: str) -> Measurement:
-    """`pumice bench` on an exported file, in fp32: first with every cache empty, then with them filled."""
-    case = CASES[row]()
-    pumice.export(case.module, case.inputs, "model.pt2")
-    command = ["pumice", "bench", "model.pt2", "--json", "--tolerance", str(TOLERANCES["fp32"])]
-    for flag, tensors in (("--input", case.inputs), ("--expect", case.expected())):
-        for tensor in tensors:
-            name = f"{len(command)}.npy"
-            np.save(name, tensor.numpy())
-            command += [flag, name]
-    caches = ("PUMICE_CACHE_DIR", "__GL_SHADER_DISK_CACHE_PATH", "MESA_SHADER_CACHE_DIR")
-    environment = os.environ | dict.fromkeys(caches, str(Path.cwd()))
-
-    def run(warmup: float, seconds: float) -> Any:
-        timing = ["--warmup", str(warmup), "--seconds", str(seconds)]
-        pipe, peak_mib = subprocess.PIPE, None
-        with subprocess.Popen(
-            command + timing, env=environment, stdout=pipe, stderr=pipe, text=True
-        ) as process:
-            while process.poll() is None:
-                peak_mib = _peak_resident_mib(process.pid) or peak_mib
-                time.sleep(0.05)
-            output, errors = process.communicate()
-        if process.returncode != 0:
-            raise RuntimeError(errors)
-        return json.loads(output) | {"peak_mib": peak_mib}
-
-    def measure(settings: Settings) -> Result:
-        cold, cached = run(0, 0.01), run(settings.warmup, settings.seconds)
-        return {
-            "ms": cached["median_ms"],
-            "cold_load_s": (cold["load_ms"] + cold["first_run_ms"]) / 1e3,
-            "cached_load_s": (cached["load_ms"] + cached["first_run_ms"]) / 1e3,
-            "peak_host_mib": max(cold["peak_mib"] or 0, cached["peak_mib"] or 0) or None,
-            "clock_mhz": gpu_clock_mhz(),
-            "right": True,  # The command fails otherwise.
         }
 
     return measure
