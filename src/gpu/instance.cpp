@@ -94,12 +94,17 @@ std::int64_t largest_device_heap(const InstanceFunctions& vk, VkPhysicalDevice d
   return static_cast<std::int64_t>(largest);
 }
 
+/// A family without graphics is preferred: its dispatches follow each other sooner.
 std::optional<std::uint32_t> compute_family(const InstanceFunctions& vk, VkPhysicalDevice device) {
   const auto families = queue_families(vk, device);
+  std::optional<std::uint32_t> found;
   for (std::uint32_t index = 0; index < families.size(); ++index) {
-    if ((families[index].queueFlags & VK_QUEUE_COMPUTE_BIT) != 0) return index;
+    const VkQueueFamilyProperties& family = families[index];
+    if ((family.queueFlags & VK_QUEUE_COMPUTE_BIT) == 0) continue;
+    if ((family.queueFlags & VK_QUEUE_GRAPHICS_BIT) == 0 && family.timestampValidBits > 0) return index;
+    if (!found) found = index;
   }
-  return std::nullopt;
+  return found;
 }
 
 std::string lower_case(std::string text) {
