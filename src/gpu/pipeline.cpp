@@ -10,6 +10,7 @@
 #include "base/fail.h"
 #include "gpu/glsl.h"
 #include "gpu/pipeline_state.h"
+#include "gpu/platform.h"
 
 namespace pumice::gpu {
 namespace {
@@ -104,6 +105,7 @@ class DriverCache {
                             "create a pipeline cache");
   }
 
+  bool hit() const { return hit_; }
   VkPipelineCache handle() const { return cache_.get(); }
 
   void save() const {
@@ -171,6 +173,8 @@ void create_pipeline(Context& context, const Digest& key, std::span<const std::u
   context.check(result, action);
   ++context.counters().pipelines_created;
   cache.save();
+  // Compilers leave much free memory behind, scattered over their threads' heaps.
+  if (!cache.hit()) trim_heap();
 }
 
 }  // namespace
@@ -248,7 +252,7 @@ PipelineBatch::PipelineBatch(const Device& device, std::vector<Shader> shaders)
     state.job_of_shader.push_back(entry->second);
   }
   // Each compiler takes about 10 MiB, so only a large batch gets many.
-  constexpr std::size_t kUsualThreads = 10;
+  constexpr std::size_t kUsualThreads = 8;
   constexpr std::size_t kJobsWorthAThread = 12;
   const std::size_t threads = std::min<std::size_t>(
       {state.jobs.size(), std::max(kUsualThreads, state.jobs.size() / kJobsWorthAThread),

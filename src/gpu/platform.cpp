@@ -1,7 +1,9 @@
 #include "gpu/platform.h"
 
 #include <atomic>
+#include <chrono>
 #include <cstdlib>
+#include <mutex>
 
 #ifdef _WIN32
 #include <windows.h>
@@ -9,6 +11,9 @@
 #include <dlfcn.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#endif
+#ifdef __GLIBC__
+#include <malloc.h>
 #endif
 
 namespace pumice::gpu {
@@ -32,6 +37,20 @@ void watch_for_exit() {
 }
 
 bool drivers_are_alive() { return !exiting(); }
+
+void trim_heap() {
+#ifdef __GLIBC__
+  using Clock = std::chrono::steady_clock;
+  constexpr int kRestsPerTrim = 20;
+  static std::mutex trimming;
+  static Clock::time_point next;
+  const std::unique_lock lock(trimming, std::try_to_lock);
+  const Clock::time_point start = Clock::now();
+  if (!lock || start < next) return;
+  malloc_trim(0);
+  next = start + kRestsPerTrim * (Clock::now() - start);
+#endif
+}
 
 #ifdef _WIN32
 

@@ -24,6 +24,10 @@ bool make_private_directory(const std::filesystem::path& path);
 
 std::int64_t process_id();
 
+/// Asks the C library to give free pages back to the system. A call does nothing if the last was so recent
+/// that more than a few percent of one thread's time would go to this.
+void trim_heap();
+
 /// Call after opening each device. At exit, what the driver and its layers set up for it is torn down before
 /// the application's older statics, so from then on `drivers_are_alive` is false and Vulkan objects are left
 /// to the system.
