@@ -53,6 +53,7 @@ struct Dispatch {
   /// Within the device's limits; may be zero.
   std::array<ir::Index, 3> groups = {1, 1, 1};
   std::vector<ir::Index> parameters;
+  std::vector<std::uint32_t> push_constants;
   /// The id of a custom kernel.
   std::optional<int> custom;
 

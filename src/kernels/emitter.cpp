@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "kernels/share_pipelines.h"
 
 namespace pumice::kernels {
 namespace {
@@ -55,6 +56,26 @@ int newest_variable(const ir::Term& term) {
   return newest;
 }
 
+/// Whether the operand is a constant that the compiler gains little from knowing.
+bool is_shiftable(const ir::Expr& operation, const ir::Expr& operand) {
+  const bool scales =
+      operation->op == Op::Multiply || operation->op == Op::Maximum || operation->op == Op::Minimum;
+  return operand->op == Op::Constant && size_of(operand.type()) == 4 &&
+         (scales || operation->op == Op::Add || operation->op == Op::Subtract);
+}
+
+std::string shiftable_integer(std::int64_t integer) {
+  return fmt::format(
+      "int({})",
+      shiftable(static_cast<std::uint32_t>(std::clamp<std::int64_t>(integer, INT32_MIN, INT32_MAX))));
+}
+
+std::string shiftable_literal(const ir::Expr& constant) {
+  if (constant.type() == DType::Int32) return shiftable_integer(constant->integer);
+  const auto number = static_cast<float>(ir::cast(constant, DType::Float32)->real);
+  return fmt::format("uintBitsToFloat({})", shiftable(std::bit_cast<std::uint32_t>(number)));
+}
+
 }  // namespace
 
 void Emitter::line(std::string_view code) { text_.append("  ").append(code).append("\n"); }
@@ -97,7 +118,8 @@ std::string Emitter::compute(const ir::Expr& expr) {
     default: break;
   }
   std::vector<std::string> operands;
-  for (const ir::Expr& argument : expr->arguments) operands.push_back(value(argument));
+  for (const ir::Expr& argument : expr->arguments)
+    operands.push_back(is_shiftable(expr, argument) ? shiftable_literal(argument) : value(argument));
   if (expr->op == Op::Call) {
     kernel_.include("math.glsl");
     return bind(type, fmt::format("{}({}({}))", type, expr->function, fmt::join(operands, ", ")));
@@ -195,7 +217,7 @@ std::string Emitter::index(const ir::Index& index) {
   if (const auto known = names_.find(key); known != names_.end()) return known->second;
   if (index.constant_term() != 0) {
     std::string name = bind("int", fmt::format("{} + {}", this->index(index.with_constant(0)),
-                                               kernel_.uniform(index.constant_term())));
+                                               shiftable_integer(index.constant_term())));
     return names_[key] = std::move(name);
   }
   // Summing from the slowest part to the fastest lets the driver lift partial sums out of loops.

@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "ir/builder.h"
 #include "kernels/generate.h"
+#include "kernels/share_pipelines.h"
 #include "passes/analysis.h"
 #include "passes/memory_plan.h"
 
@@ -44,7 +45,7 @@ void find_bounds(ir::Graph& graph) {
 }
 
 std::vector<Dispatch> generate_all(const ir::Graph& graph, const Target& target) {
-  constexpr std::size_t kNodesWorthAThread = 8;
+  constexpr std::size_t kNodesWorthAThread = 16;
   std::vector<Dispatch> dispatches(graph.nodes.size());
   std::atomic<std::size_t> next = 0;
   const auto work = [&] {
@@ -84,6 +85,14 @@ void order_into_levels(Schedule& schedule, std::vector<Dispatch> dispatches) {
   }
 }
 
+void share_pipelines(Schedule& schedule) {
+  std::vector<Dispatch*> dispatches;
+  for (std::vector<Dispatch>& level : schedule.levels) {
+    for (Dispatch& dispatch : level) dispatches.push_back(&dispatch);
+  }
+  kernels::share_pipelines(dispatches);
+}
+
 }  // namespace
 
 Schedule compile(ir::Graph graph, const Target& target) {
@@ -108,6 +117,7 @@ Schedule compile(ir::Graph graph, const Target& target) {
   Schedule schedule;
   schedule.graph = std::move(graph);
   order_into_levels(schedule, generate_all(schedule.graph, target));
+  share_pipelines(schedule);
   plan_memory(schedule, target.capabilities);
   return schedule;
 }

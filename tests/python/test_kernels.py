@@ -106,3 +106,22 @@ CASES = {
 def test_fused_and_split_work(name, precision, each_tier):
     make, levels = CASES[name]
     assert check(*make(), device=each_tier, precision=precision).stats.barriers < levels
+
+
+def test_kernels_that_differ_in_offsets_compile_once(each_tier):
+    layer = torch.nn.LSTM(12, 20).requires_grad_(False)
+    short, long = (check(layer, randn(steps, 3, 12), device=each_tier).stats for steps in (8, 40))
+    assert long.dispatches > 40
+    assert long.pipelines <= short.pipelines
+
+
+def test_kernels_that_differ_in_scales_compile_once(each_tier):
+    def pipelines_for(layers):
+        def apply(x):
+            for number in range(layers):
+                x = (x.softmax(-1) * (number + 2.5) - number - 1).clamp(min=-0.9 - number).T
+            return x
+
+        return check(apply, randn(40, 40), device=each_tier).stats.pipelines
+
+    assert pipelines_for(12) <= pipelines_for(4)

@@ -45,6 +45,12 @@ layout(std430, binding = 0) restrict buffer Status {
 layout(std140, binding = 1) uniform Parameters { ivec4 parameters[PARAMETER_VECTORS]; };
 #endif
 
+// Kernels that differ only in shiftable numbers have one text, which adds a shift to each of those.
+#define SHIFTABLE(bits) (bits)
+#ifdef SHIFTS
+layout(push_constant) uniform Shifts { uint shifts[SHIFTS]; };
+#endif
+
 // The workgroup's number, or -1 for one that only fills the last row of a folded grid.
 int group_number() {
 #if FOLDED_GRID
