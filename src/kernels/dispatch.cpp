@@ -1,9 +1,15 @@
 #include "kernels/dispatch.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
 
 namespace pumice::kernels {
+
+std::string parameter_name(std::size_t number) {
+  return fmt::format("parameters[{}][{}]", number / 4, number % 4);
+}
 
 std::int64_t piece_bytes(const Capabilities& capabilities) {
   const std::int64_t limit =

@@ -22,6 +22,9 @@ enum class Fault : std::uint8_t {
 constexpr int kParameterBinding = 1;
 constexpr int kFirstTensorBinding = 2;
 
+/// GLSL for an entry of the parameter buffer.
+std::string parameter_name(std::size_t number);
+
 /// A storage buffer, or a storage image in the general layout if the tensor's layout says so.
 struct Binding {
   ir::TensorId tensor = -1;
@@ -53,7 +56,6 @@ struct Dispatch {
   /// Within the device's limits; may be zero.
   std::array<ir::Index, 3> groups = {1, 1, 1};
   std::vector<ir::Index> parameters;
-  std::vector<std::uint32_t> push_constants;
   /// The id of a custom kernel.
   std::optional<int> custom;
 

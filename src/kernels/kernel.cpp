@@ -69,9 +69,9 @@ std::string Kernel::uniform(const ir::Index& index) {
   }
   const auto found = std::find_if(parameters_.begin(), parameters_.end(),
                                   [&](const ir::Index& known) { return ir::identical(known, index); });
-  const auto number = found - parameters_.begin();
+  const auto number = static_cast<std::size_t>(found - parameters_.begin());
   if (found == parameters_.end()) parameters_.push_back(index);
-  return fmt::format("parameters[{}][{}]", number / 4, number % 4);
+  return parameter_name(number);
 }
 
 std::string Kernel::type_name(DType type) const {
@@ -193,7 +193,7 @@ Dispatch Kernel::finish(std::string name, std::string_view template_file, const 
   define("FOLDED_GRID", folded ? 1 : 0);
   if (folded) define("GROUPS", groups);
   dispatch.groups = {ir::min(groups, widest), folded ? ir::ceil_div(groups, widest) : ir::Index(1), 1};
-  if (!parameters_.empty()) define("PARAMETER_VECTORS", static_cast<int>(parameters_.size() + 3) / 4);
+  define("PARAMETERS", static_cast<int>(parameters_.size()));
   dispatch.parameters = parameters_;
 
   dispatch.glsl = "#version 450\n#extension GL_GOOGLE_include_directive : require\n" + defines_;

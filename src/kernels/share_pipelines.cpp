@@ -10,8 +10,8 @@ namespace pumice::kernels {
 namespace {
 
 constexpr std::string_view kMarker = "SHIFTABLE(";
-/// Every device has 128 bytes of push constants.
-constexpr std::size_t kMostShifts = 32;
+/// Kernels that need more have little in common.
+constexpr std::size_t kMostShifts = 64;
 
 using Texts = std::vector<std::string_view>;
 using Numbers = std::vector<std::uint32_t>;
@@ -39,15 +39,17 @@ std::pair<Texts, Numbers> take_apart(std::string_view glsl) {
 void share(const Texts& texts, std::span<const Member> members) {
   const Numbers& first = members[0].numbers;
   const Numbers none(members.size());
+  const std::size_t parameters = members[0].dispatch->parameters.size();
   std::vector<Numbers> shifts;
   std::string glsl(texts[0]);
   for (std::size_t place = 0; place < first.size(); ++place) {
     Numbers shift;
     for (const Member& member : members) shift.push_back(member.numbers[place] - first[place]);
-    const auto slot = std::ranges::find(shifts, shift) - shifts.begin();
-    if (shift != none && slot == std::ssize(shifts)) shifts.push_back(shift);
+    const auto slot = static_cast<std::size_t>(std::ranges::find(shifts, shift) - shifts.begin());
+    if (shift != none && slot == shifts.size()) shifts.push_back(shift);
     if (shifts.size() > kMostShifts) return;
-    glsl += shift == none ? shiftable(first[place]) : fmt::format("({}u + shifts[{}])", first[place], slot);
+    glsl += shift == none ? shiftable(first[place])
+                          : fmt::format("({}u + uint({}))", first[place], parameter_name(parameters + slot));
     glsl += texts[place + 1];
   }
   if (shifts.empty()) return;
@@ -55,7 +57,8 @@ void share(const Texts& texts, std::span<const Member> members) {
   for (std::size_t member = 0; member < members.size(); ++member) {
     Dispatch& dispatch = *members[member].dispatch;
     dispatch.glsl = glsl;
-    for (const Numbers& shift : shifts) dispatch.push_constants.push_back(shift[member]);
+    for (const Numbers& shift : shifts)
+      dispatch.parameters.emplace_back(static_cast<std::int32_t>(shift[member]));
   }
 }
 

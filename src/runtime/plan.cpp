@@ -52,8 +52,6 @@ void Plan::add_launch(const passes::Dispatch& dispatch, bool starts_level,
     }
   } else {
     kernels_.add(dispatch);
-    const std::span<const std::byte> shifts = std::as_bytes(std::span(dispatch.push_constants));
-    launch.push_constants.assign(shifts.begin(), shifts.end());
     if (!dispatch.parameters.empty()) launch.parameters.push_back(parameters_.add(dispatch.parameters));
   }
 

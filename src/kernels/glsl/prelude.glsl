@@ -41,14 +41,14 @@ layout(std430, binding = 0) restrict buffer Status {
   int fault_extent;
 };
 
-#ifdef PARAMETER_VECTORS
-layout(std140, binding = 1) uniform Parameters { ivec4 parameters[PARAMETER_VECTORS]; };
+// Kernels that differ only in shiftable numbers have one text, which adds a parameter to each of those.
+#define SHIFTABLE(bits) (bits)
+#ifndef SHIFTS
+#define SHIFTS 0
 #endif
 
-// Kernels that differ only in shiftable numbers have one text, which adds a shift to each of those.
-#define SHIFTABLE(bits) (bits)
-#ifdef SHIFTS
-layout(push_constant) uniform Shifts { uint shifts[SHIFTS]; };
+#if PARAMETERS + SHIFTS > 0
+layout(std140, binding = 1) uniform Parameters { ivec4 parameters[(PARAMETERS + SHIFTS + 3) / 4]; };
 #endif
 
 // The workgroup's number, or -1 for one that only fills the last row of a folded grid.
