@@ -111,7 +111,7 @@ void ComputeGraph::copy_into_staging(ValueRef staging, std::span<const std::byte
     require(state_->program.find<runtime::Staging>(found)->use != runtime::Staging::Use::Output,
             "the staging buffer belongs to an output");
     runtime::check_data_length(*state_, found, data.size());
-    state_->copies.copy(data, state_->staging_memory(found).data());
+    state_->copies.copy(data, state_->staging_memory(found).data(), runtime::CopyPool::Reader::Device);
   });
 }
 
@@ -122,7 +122,7 @@ void ComputeGraph::copy_from_staging(ValueRef staging, std::span<std::byte> data
             "the staging buffer belongs to an input");
     const std::span<const std::byte> memory = state_->staging_memory(found);
     runtime::check_data_length(*state_, found, data.size());
-    state_->copies.copy(memory, data.data());
+    state_->copies.copy(memory, data.data(), runtime::CopyPool::Reader::Host);
   });
 }
 

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <condition_variable>
 #include <cstddef>
+#include <cstdint>
 #include <mutex>
 #include <span>
 #include <thread>
@@ -20,8 +21,11 @@ class CopyPool {
   CopyPool& operator=(const CopyPool&) = delete;
   ~CopyPool();
 
+  /// Who reads a copy next.
+  enum class Reader : std::uint8_t { Host, Device };
+
   /// One thread calls this at a time.
-  void copy(std::span<const std::byte> from, std::byte* to);
+  void copy(std::span<const std::byte> from, std::byte* to, Reader reader);
 
  private:
   void start_helpers();
@@ -32,6 +36,7 @@ class CopyPool {
   /// What no thread has claimed yet.
   std::span<const std::byte> from_;
   std::byte* to_ = nullptr;
+  Reader reader_ = Reader::Host;
   bool stopping_ = false;
   std::atomic<std::size_t> unfinished_bytes_ = 0;
   bool started_ = false;

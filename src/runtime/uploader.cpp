@@ -55,7 +55,7 @@ void Uploader::upload(std::span<const std::byte> data, const TensorMemory& memor
       const gpu::Buffer staging =
           claim_staging(std::min<std::int64_t>(piece.size() - offset, std::ssize(data)));
       const std::span<const std::byte> part = data.first(static_cast<std::size_t>(staging.size()));
-      copies_.copy(part, staging.host().data());
+      copies_.copy(part, staging.host().data(), CopyPool::Reader::Device);
       commands().copy(staging, piece.slice(offset, staging.size()));
       if (on_copied) on_copied(part);
       data = data.subspan(part.size());
