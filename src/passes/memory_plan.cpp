@@ -67,43 +67,79 @@ void assign_keys(Schedule& schedule) {
 }
 
 /// Largest first, each at the lowest address that is free throughout its life.
+/// A piece of an intermediate tensor, and where it lies if all arenas are laid end to end.
+struct Tenant {
+  Placement::Piece* piece;
+  Lifetime lifetime;
+  std::int64_t bytes;
+  std::int64_t start = 0;
+
+  std::int64_t end() const { return start + bytes; }
+};
+
+/// Gives each in turn the lowest address that is free. Returns the highest end.
+std::int64_t place_in_order(std::vector<Tenant>& tenants, std::size_t level_count, std::int64_t capacity) {
+  std::vector<Occupancy> levels(level_count);
+  std::int64_t top = 0;
+  for (Tenant& tenant : tenants) {
+    std::int64_t start = 0;
+    for (std::int64_t tried = -1; tried != start;) {
+      tried = start;
+      for (std::size_t level = tenant.lifetime.first; level <= tenant.lifetime.last; ++level)
+        start = levels[level].first_fit(start, tenant.bytes);
+      if (start % capacity + tenant.bytes > capacity) start = (start / capacity + 1) * capacity;
+    }
+    tenant.start = start;
+    for (std::size_t level = tenant.lifetime.first; level <= tenant.lifetime.last; ++level)
+      levels[level].take(start, tenant.end());
+    top = std::max(top, tenant.end());
+  }
+  return top;
+}
+
+/// Largest first. Where that needs much more than is ever alive, those that stick out go first in another
+/// try.
+std::vector<Tenant> place_tightly(std::vector<Tenant> tenants, const Schedule& schedule,
+                                  std::int64_t capacity) {
+  constexpr int kMostTries = 4;
+  const std::int64_t enough = schedule.live_bytes + schedule.live_bytes / 32;
+  std::ranges::stable_sort(tenants, std::greater(), &Tenant::bytes);
+  std::vector<Tenant> best;
+  std::int64_t lowest = INT64_MAX;
+  for (int tries = 0; tries < kMostTries && lowest > enough; ++tries) {
+    if (const std::int64_t top = place_in_order(tenants, schedule.levels.size(), capacity); top < lowest) {
+      lowest = top;
+      best = tenants;
+    }
+    std::ranges::stable_partition(tenants, [&](const Tenant& tenant) { return tenant.end() > enough; });
+  }
+  return best;
+}
+
 void place_intermediates(Schedule& schedule, const PerTensor<Lifetime>& lifetimes,
                          const Capabilities& capabilities) {
-  std::vector<std::pair<Placement::Piece*, Lifetime>> pieces;
-  for (ir::TensorId id = 0; id < std::ssize(schedule.graph.tensors); ++id) {
-    if (schedule.graph[id].role != ir::Role::Intermediate) continue;
-    for (Placement::Piece& piece : schedule.placements[static_cast<std::size_t>(id)].pieces)
-      pieces.emplace_back(&piece, lifetimes[id]);
-  }
-  std::stable_sort(pieces.begin(), pieces.end(), [](const auto& left, const auto& right) {
-    return left.first->bytes > right.first->bytes;
-  });
-
   // Whole cache lines, so that no vector load straddles two.
   const std::int64_t alignment = std::max<std::int64_t>(capabilities.binding_alignment, 256);
   const std::int64_t capacity =
       std::max(kernels::piece_bytes(capabilities),
                std::min<std::int64_t>(capabilities.max_allocation_bytes, 1 << 30) / alignment * alignment);
-  std::vector<Occupancy> levels(schedule.levels.size());
-  std::vector<std::int64_t> live(levels.size());
-  for (const auto& [piece, lifetime] : pieces) {
-    const std::int64_t bytes = (piece->bytes + alignment - 1) / alignment * alignment;
-    std::int64_t start = 0;
-    for (std::int64_t tried = -1; tried != start;) {
-      tried = start;
-      for (std::size_t level = lifetime.first; level <= lifetime.last; ++level)
-        start = levels[level].first_fit(start, bytes);
-      if (start % capacity + bytes > capacity) start = (start / capacity + 1) * capacity;
+  std::vector<Tenant> tenants;
+  std::vector<std::int64_t> live(schedule.levels.size());
+  for (ir::TensorId id = 0; id < std::ssize(schedule.graph.tensors); ++id) {
+    if (schedule.graph[id].role != ir::Role::Intermediate) continue;
+    for (Placement::Piece& piece : schedule.placements[static_cast<std::size_t>(id)].pieces) {
+      tenants.push_back({&piece, lifetimes[id], (piece.bytes + alignment - 1) / alignment * alignment});
+      for (std::size_t level = lifetimes[id].first; level <= lifetimes[id].last; ++level)
+        schedule.live_bytes = std::max(schedule.live_bytes, live[level] += piece.bytes);
     }
-    for (std::size_t level = lifetime.first; level <= lifetime.last; ++level) {
-      levels[level].take(start, start + bytes);
-      schedule.live_bytes = std::max(schedule.live_bytes, live[level] += piece->bytes);
-    }
-    piece->arena = static_cast<int>(start / capacity);
-    piece->offset = start % capacity;
-    const auto arena = static_cast<std::size_t>(piece->arena);
+  }
+  for (const Tenant& tenant : place_tightly(std::move(tenants), schedule, capacity)) {
+    Placement::Piece& piece = *tenant.piece;
+    piece.arena = static_cast<int>(tenant.start / capacity);
+    piece.offset = tenant.start % capacity;
+    const auto arena = static_cast<std::size_t>(piece.arena);
     schedule.arena_bytes.resize(std::max(schedule.arena_bytes.size(), arena + 1));
-    schedule.arena_bytes[arena] = std::max(schedule.arena_bytes[arena], piece->offset + piece->bytes);
+    schedule.arena_bytes[arena] = std::max(schedule.arena_bytes[arena], piece.offset + piece.bytes);
   }
 }
 
