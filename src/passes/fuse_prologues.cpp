@@ -8,6 +8,8 @@ namespace {
 
 /// What every workgroup can read again in much less than the time of a dispatch.
 constexpr std::int64_t kMostRepeatedBytes = 48 << 10;
+/// A product's workgroup is sized for what it multiplies, so it is slow to pool many more values than that.
+constexpr std::int64_t kMostPooledValues = 8192;
 /// The product's own partial sums need the rest of the shared memory.
 constexpr int kShareOfSharedMemory = 4;
 /// With more rows the product's tiles differ in the rows that they need.
@@ -23,6 +25,12 @@ std::int64_t bytes_read(const ir::Graph& graph, const ir::Node& node) {
         tensor.role == ir::Role::Input ? kMostRepeatedBytes : points_of(graph, load) * size_of(tensor.dtype);
   });
   return bytes;
+}
+
+bool pools_many_values(const ir::Graph& graph, const ir::Node& node) {
+  const ir::Expr load = kernels::main_load(graph, node.stores[0].value);
+  return !load.empty() &&
+         points_of(graph, load) > std::max(kMostPooledValues, kernels::count_points(graph, node.axes));
 }
 
 }  // namespace
@@ -43,7 +51,7 @@ void fuse_prologues(ir::Graph& graph, const Target& target) {
     if (ir::length_of(ir::joined({axes.batch, axes.rows})).range().high > kMostRows ||
         bytes_read(graph, norm) > kMostRepeatedBytes ||
         kernels::buffer_bytes(tensor) > target.capabilities.max_shared_bytes / kShareOfSharedMemory ||
-        kernels::shared_reductions(graph, norm).empty()) {
+        kernels::shared_reductions(graph, norm).empty() || pools_many_values(graph, norm)) {
       continue;
     }
     reader.prologue = {norm};
