@@ -103,6 +103,30 @@ std::vector<Choice> choices_for(const ProductProblem& problem, const Unit& unit,
   };
 }
 
+/// The time goes to computing the left operand, so each team takes as little of it as the device has room
+/// for.
+ProductTile tile_for_reducing_operand(const ProductProblem& problem, ProductTile tile, const Target& target) {
+  constexpr int kMostSplits = 12;
+  constexpr int kTeamsToFillUnit = 16;
+  constexpr int kLeastTeams = 4;
+  const Unit& unit = *tile.unit;
+  const auto parts_of = [](std::int64_t amount, std::int64_t size) { return (amount + size - 1) / size; };
+  tile.ahead = 0;
+  tile.step_units = units_in_step(problem, unit, target)[0];
+  tile.tile_n = problem.columns > unit.n ? 2 : 1;
+  const std::int64_t steps = parts_of(problem.depth, tile.step_depth());
+  const std::int64_t tiles =
+      problem.batch * parts_of(problem.rows, unit.m) * parts_of(problem.columns, tile.columns());
+  const std::int64_t room = std::int64_t{target.capabilities.compute_units} * kTeamsToFillUnit / tiles;
+  for (std::int64_t most = std::clamp<std::int64_t>(room, 1, kMostSplits); most > 0; --most) {
+    tile.splits = static_cast<int>(parts_of(steps, parts_of(steps, most)));
+    tile.teams_m = std::max(kLeastTeams / tile.splits, 1);
+    if (fit(problem, tile, target)) return tile;
+  }
+  tile.teams_m = 1;
+  return tile;
+}
+
 }  // namespace
 
 ProductProblem describe_product(const ir::Graph& graph, const ir::Node& node) {
@@ -123,6 +147,7 @@ ProductProblem describe_product(const ir::Graph& graph, const ir::Node& node) {
       graph, product.b[0], problem.columns * problem.depth * std::ranges::count_if(product.b, same_weights));
   problem.has_window =
       std::ranges::count_if(product.depth, [](const ir::Index& axis) { return !axis.is_constant(); }) > 1;
+  problem.reduces = product.a->has_reduce;
   for (const ir::Node& first : node.prologue)
     problem.prologue_bytes += static_cast<int>(buffer_bytes(graph[first.stores[0].tensor]));
   return problem;
@@ -138,11 +163,14 @@ int shared_bytes(const ProductProblem& problem, const ProductTile& tile) {
 }
 
 std::string to_string(const ProductProblem& problem) {
-  return fmt::format(
-      "{} {}x{}x{}x{}{}{}{}{}", name_of(problem.operand), problem.batch, problem.rows, problem.columns,
-      problem.depth, problem.parts > 1 ? fmt::format(" parts {}", problem.parts) : "",
-      problem.has_window ? " window" : "", problem.b_bytes < size_of(problem.operand) ? " packed" : "",
-      problem.prologue_bytes > 0 ? " normed" : "");
+  return fmt::format("{} {}x{}x{}x{}{}{}{}{}", name_of(problem.operand), problem.batch, problem.rows,
+                     problem.columns, problem.depth,
+                     problem.parts > 1 ? fmt::format(" parts {}", problem.parts) : "",
+                     problem.has_window ? " window"
+                     : problem.reduces  ? " of windows"
+                                        : "",
+                     problem.b_bytes < size_of(problem.operand) ? " packed" : "",
+                     problem.prologue_bytes > 0 ? " normed" : "");
 }
 
 std::string to_string(const ProductTile& tile) {
@@ -155,6 +183,7 @@ std::string to_string(const ProductTile& tile) {
 std::vector<ProductTile> rank_tiles(const ProductProblem& problem, const Target& target) {
   ProductTile tile;
   tile.unit = std::make_shared<Unit>(unit_for(problem, target));
+  if (problem.reduces) return {tile_for_reducing_operand(problem, tile, target)};
   std::vector<std::pair<double, ProductTile>> priced;
   // A larger value never fits where a smaller one does not, so each loop stops at its first failure.
   const auto search = [&](const auto& self, std::span<const Choice> choices) -> void {

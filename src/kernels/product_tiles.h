@@ -18,6 +18,8 @@ struct ProductProblem {
   double b_bytes = 4;
   /// The left operand is gathered from a window.
   bool has_window = false;
+  /// Each entry of the left operand is itself a small reduction, such as a depthwise convolution.
+  bool reduces = false;
   /// Shared memory that a prologue takes.
   int prologue_bytes = 0;
 };

@@ -112,7 +112,10 @@ Schedule compile(ir::Graph graph, const Target& target) {
   split_long_reductions(graph, target);
   find_bounds(graph);
   repair_texture_writes(graph, target);
-  if (target.optimise) fuse_prologues(graph, target);
+  if (target.optimise) {
+    fuse_prologues(graph, target);
+    fuse_windows(graph, target);
+  }
 
   Schedule schedule;
   schedule.graph = std::move(graph);

@@ -61,6 +61,8 @@ void choose_layouts(ir::Graph& graph, const Target& target);
 void repair_texture_writes(ir::Graph& graph, const Target& target);
 /// Moves a norm of very few rows into the product that reads it.
 void fuse_prologues(ir::Graph& graph, const Target& target);
+/// Lets a small product compute the depthwise convolution or pooling that it reads.
+void fuse_windows(ir::Graph& graph, const Target& target);
 /// Reduces in two steps where rows are too few and too long to fill the device.
 void split_long_reductions(ir::Graph& graph, const Target& target);
 

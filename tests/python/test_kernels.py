@@ -68,6 +68,18 @@ def joined_branches():
     return block, randn(2, 5, 9, 7)
 
 
+def inverted_residual(stride, pool=False):
+    wide, depthwise, narrow = randn(40, 8, 1, 1), randn(40, 1, 3, 3), randn(19, 40, 1, 1)
+
+    def block(x):
+        x = F.conv2d(x, wide).relu()
+        if pool:
+            return F.conv2d(F.max_pool2d(x, 3, stride, 1), narrow)
+        return F.conv2d(F.hardswish(F.conv2d(x, depthwise, wide[:, 0, 0, 0], stride, 1, groups=40)), narrow)
+
+    return block, randn(2, 8, 9, 7)
+
+
 def attention_in_pieces(query, key, value, mask):
     key, value = (tensor.repeat_interleave(2, 1) for tensor in (key, value))
     return (query @ key.mT / 5).masked_fill(mask, -math.inf).softmax(-1) @ value
@@ -86,6 +98,9 @@ CASES = {
     "norm before a gate": (normed_gate, 3),
     "products side by side": (siblings, 2),
     "concatenated results": (joined_branches, 3),
+    "depthwise before pointwise": (lambda: inverted_residual(1), 4),
+    "strided depthwise before pointwise": (lambda: inverted_residual(2), 4),
+    "pooling before pointwise": (lambda: inverted_residual(2, pool=True), 4),
     "attention in pieces": (lambda: (attention_in_pieces, *masked(21, 37)), 2),
     "attention over a long cache": (lambda: (attention_in_pieces, *masked(3, 2100)), 3),
     "long rows": (lambda: (lambda x: (x.softmax(1), x.argmax(1)), randn(2, 70001)), 6),
@@ -110,9 +125,9 @@ def test_fused_and_split_work(name, precision, each_tier):
 
 def test_kernels_that_differ_in_offsets_compile_once(each_tier):
     layer = torch.nn.LSTM(12, 20).requires_grad_(False)
-    short, long = (check(layer, randn(steps, 3, 12), device=each_tier).stats for steps in (8, 40))
-    assert long.dispatches > 40
-    assert long.pipelines <= short.pipelines
+    stats = check(layer, randn(80, 3, 12), device=each_tier).stats
+    assert stats.dispatches > 80
+    assert stats.pipelines < 20
 
 
 def test_kernels_that_differ_in_scales_compile_once(each_tier):
@@ -125,3 +140,10 @@ def test_kernels_that_differ_in_scales_compile_once(each_tier):
         return check(apply, randn(40, 40), device=each_tier).stats.pipelines
 
     assert pipelines_for(12) <= pipelines_for(4)
+
+
+def test_matrix_units_compute_a_small_depthwise_convolution_inside_the_next_product(device):
+    if not device.has_matrix_units:
+        pytest.skip("the device has no matrix units")
+    block, x = inverted_residual(1)
+    assert check(block, x, precision="fp16").stats.barriers == 2

@@ -28,6 +28,11 @@ Tensor squeeze_and_excite(Sketch& op) {
   return op.convolution(op("mul.Tensor", {x, gate}), 16, 1);
 }
 
+Tensor inverted_residual(Sketch& op, int side) {
+  const Tensor x = op("relu.default", {op.convolution(op.input({1, 16, side, side}), 96, 1)});
+  return op.convolution(op.convolution(op("relu.default", {op.convolution(x, 96, 3, 1, 96)}), 24, 1), 24, 1);
+}
+
 Tensor branches_joined(Sketch& op) {
   const Tensor x = op.input({1, 16, 14, 14});
   const List parts = {op("relu.default", {op.convolution(x, 32, 3)}),
@@ -79,6 +84,10 @@ struct FusionCase {
 const std::vector<FusionCase> kFusionCases = {
     {"bottleneck", bottleneck, "map product product+product product product rows"},
     {"squeeze_and_excite", squeeze_and_excite, "map product window product product product"},
+    {"small_inverted_residual", [](Sketch& op) { return inverted_residual(op, 28); },
+     "map product product product map"},
+    {"large_inverted_residual", [](Sketch& op) { return inverted_residual(op, 100); },
+     "map product window product product map"},
     {"concatenation", branches_joined, "map product+product product rows"},
     {"gated_layer", gated_layer, "map product rows product product"},
     {"attention", [](Sketch& op) { return attention_in_pieces(op, 50); },
@@ -128,6 +137,14 @@ TEST(MemoryPlan, AChainAlternatesBetweenTwoTensors) {
   Tensor x = sketch.input({64, 64});
   for (int layer = 0; layer < 12; ++layer) x = sketch("relu.default", {sketch.linear(x, 64)});
   EXPECT_EQ(sketch.compile(x).arena_bytes, std::vector<std::int64_t>{2 * 64 * 64 * 4});
+}
+
+TEST(MemoryPlan, ASmallTensorBetweenLargeOnesLeavesNoGap) {
+  Sketch sketch;
+  Tensor x = sketch.input({64, 64});
+  for (const int width : {256, 256, 128, 384, 128}) x = sketch("relu.default", {sketch.linear(x, width)});
+  const passes::Schedule schedule = sketch.compile(x);
+  EXPECT_EQ(schedule.arena_bytes, std::vector{schedule.live_bytes});
 }
 
 }  // namespace
