@@ -17,16 +17,33 @@ constexpr std::int64_t kFewOutputs = 160000;
 constexpr std::int64_t kLargestWindowOfFew = 32;
 
 /// Reductions that every invocation of a row evaluates: not those under a branch or inside another's loop.
-void collect_reductions(const ir::Expr& expr, std::set<Fingerprint>& seen, std::vector<ir::Expr>& found) {
-  if (expr.empty() || !expr->has_reduce || !seen.insert(expr->fingerprint).second) return;
-  for (const ir::Expr& argument : expr->arguments) {
-    collect_reductions(argument, seen, found);
-    if (expr->op == ir::Op::Branch) break;
+class ReductionCollector {
+ public:
+  void visit(const ir::Coords& indices) {
+    for (const ir::Index& index : indices) {
+      ir::for_each_atom(index, [&](const ir::Atom& atom) {
+        if (atom.kind == ir::Atom::Kind::Data) visit(atom.value);
+      });
+    }
   }
-  if (expr->op != ir::Op::Reduce) return;
-  const std::set<int> axes = ir::free_axes(expr);
-  if (axes.empty() || *axes.rbegin() < ir::Graph::kFirstFreshAxis) found.push_back(expr);
-}
+
+  void visit(const ir::Expr& expr) {
+    if (expr.empty() || !expr->has_reduce || !seen_.insert(expr->fingerprint).second) return;
+    visit(expr->indices);
+    for (const ir::Expr& argument : expr->arguments) {
+      visit(argument);
+      if (expr->op == ir::Op::Branch) break;
+    }
+    if (expr->op != ir::Op::Reduce) return;
+    const std::set<int> axes = ir::free_axes(expr);
+    if (axes.empty() || *axes.rbegin() < ir::Graph::kFirstFreshAxis) found.push_back(expr);
+  }
+
+  std::vector<ir::Expr> found;
+
+ private:
+  std::set<Fingerprint> seen_;
+};
 
 bool is_window(const ir::Expr& reduce) {
   bool overlapping = false;
@@ -104,11 +121,13 @@ std::int64_t typical_count(const ir::Graph& graph, const ir::Coords& axes) {
 
 std::vector<ir::Expr> shared_reductions(const ir::Graph& graph, const ir::Node& node) {
   if (!std::holds_alternative<ir::Map>(node.primitive)) return {};
-  std::vector<ir::Expr> found;
-  std::set<Fingerprint> seen;
+  ReductionCollector collector;
   for (const ir::Store& store : node.stores) {
-    if (store.condition.empty()) collect_reductions(store.value, seen, found);
+    if (!store.condition.empty()) continue;
+    collector.visit(store.coords);
+    collector.visit(store.value);
   }
+  std::vector<ir::Expr> found = std::move(collector.found);
   const auto has_axes = std::count_if(node.axes.begin(), node.axes.end(),
                                       [](const ir::Index& axis) { return !axis.is_constant(); });
   const auto worth_sharing = [&](const ir::Expr& reduce) {

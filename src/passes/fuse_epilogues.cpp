@@ -119,7 +119,9 @@ class EpilogueFuser {
   /// Whether the producer's kernel would write the store in a good order, and compute its value once.
   bool is_well_placed(const ir::Node& producer, const ir::Store& store) const {
     const ir::TensorInfo& tensor = graph_[store.tensor];
-    if (!store.condition.empty() && store.value->has_reduce) return false;
+    bool reduces = false;
+    ir::for_each_node(store, [&](const ir::Expr& expr) { reduces |= expr->has_reduce; });
+    if (!store.condition.empty() && reduces) return false;
     if (tensor.role != ir::Role::Output ||
         element_count(graph_, store.tensor) * size_of(tensor.dtype) <= kSmallOutputBytes)
       return true;
