@@ -88,6 +88,15 @@ class Domain {
     digits_.push_back(split_off(written, 8));
   }
 
+  /// Whether consecutive points are neighbours in the output.
+  bool is_dense() const {
+    std::int64_t stride = 1;
+    return std::all_of(digits_.rbegin(), digits_.rend(), [&](const Digit& digit) {
+      return digit.extent.is_constant() &&
+             digit.stride == std::exchange(stride, stride * digit.extent.constant_term());
+    });
+  }
+
   ir::Index tile_count() const { return ir::ceil_div(ir::product(extents(false)), flat_width_); }
 
   /// Calls `visit(coords, guard)` for each point of a tile.
@@ -176,7 +185,8 @@ void choose_tile(const Kernel& kernel, Domain& domain, std::int64_t points) {
   const ir::Expr load = main_load(graph, store.value);
   if (!load.empty()) narrowest = std::min(narrowest, size_of(graph[load->tensor()].dtype));
 
-  const bool may_wrap = layout.blocks.empty() && ir::identical(store.coords, kernel.node().axes);
+  const bool may_wrap =
+      layout.blocks.empty() && (ir::identical(store.coords, kernel.node().axes) || domain.is_dense());
   // Larger tiles pay only while enough invocations remain to fill the device.
   const std::int64_t room = points / (std::int64_t{kernel.capabilities().compute_units} * 512);
   const bool window = store.value->has_reduce;

@@ -6,7 +6,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from support import check
+import pumice
+from support import assert_matches, check
 
 randn = torch.randn
 
@@ -80,6 +81,11 @@ def inverted_residual(stride, pool=False):
     return block, randn(2, 8, 9, 7)
 
 
+def normed_image(groups):
+    weight, scale = randn(20, 4, 1, 1), randn(20)
+    return lambda x: F.silu(F.group_norm(F.conv2d(x, weight), groups, scale, scale)), randn(1, 4, 75, 83)
+
+
 def attention_in_pieces(query, key, value, mask):
     key, value = (tensor.repeat_interleave(2, 1) for tensor in (key, value))
     return (query @ key.mT / 5).masked_fill(mask, -math.inf).softmax(-1) @ value
@@ -104,6 +110,19 @@ CASES = {
     "attention in pieces": (lambda: (attention_in_pieces, *masked(21, 37)), 2),
     "attention over a long cache": (lambda: (attention_in_pieces, *masked(3, 2100)), 3),
     "long rows": (lambda: (lambda x: (x.softmax(1), x.argmax(1)), randn(2, 70001)), 6),
+    "norm of one large group": (lambda: normed_image(1), 6),
+    "norm of interleaved groups": (lambda: normed_image(2), 6),
+    "norm of interleaved channels": (lambda: normed_image(20), 6),
+    "read where a row is largest": (
+        lambda: (lambda x: x.flip(1).gather(1, x.argmax(1, True)), randn(3, 700)),
+        2,
+    ),
+    "rows chosen by a count": (lambda: (lambda x: x[(x > 2).sum(1)] * 2, randn(60, 300)), 2),
+    "written where a row is largest": (
+        lambda: (lambda x: x.scatter(1, x.argmax(1, True), 0.0), randn(3, 700)),
+        4,
+    ),
+    "index from a long row": (lambda: (lambda x: x[(x > 0).sum()], randn(1100001)), 3),
     "deep product": (lambda: (torch.mm, randn(3, 700001), randn(700001, 5)), 4),
     "rotated halves": (lambda: rotated(lambda x: torch.cat([-x[..., 8:], x[..., :8]], -1)), 2),
     "rotated neighbours": (lambda: rotated(lambda x: x.view(5, -1, 8, 2).flip(-1).flatten(2)), 2),
@@ -147,3 +166,10 @@ def test_matrix_units_compute_a_small_depthwise_convolution_inside_the_next_prod
         pytest.skip("the device has no matrix units")
     block, x = inverted_residual(1)
     assert check(block, x, precision="fp16").stats.barriers == 2
+
+
+@pytest.mark.parametrize("dim", [0, 1])
+def test_a_long_variance_keeps_its_digits_far_from_zero(dim, each_tier):
+    x = (randn(2, 1100001) + torch.linspace(1000, 1003, 1100001)).movedim(1, dim).contiguous()
+    model = pumice.compile(lambda x: torch.var_mean(x, dim), (x,), device=each_tier)
+    assert_matches(model(x), tuple(part.float() for part in torch.var_mean(x.double(), dim)))

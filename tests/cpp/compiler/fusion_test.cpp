@@ -96,6 +96,18 @@ const std::vector<FusionCase> kFusionCases = {
      [](Sketch& op) { return attention_in_pieces(op, op.builder.symbols().add_size(50, 512)); },
      "map+map product attention product rows"},
     {"long_sum", [](Sketch& op) { return op("sum.default", {op.input({3, 1000, 1000})}); }, "rows rows"},
+    {"large_group_norm",
+     [](Sketch& op) {
+       const Tensor x = op.convolution(op.input({1, 4, 128, 128}), 320, 1);
+       return op.convolution(op("group_norm.default", {x, Index(32)}), 16, 3, 8);
+     },
+     "map product rows rows map product"},
+    {"index_from_a_reduction",
+     [](Sketch& op) {
+       const Tensor token = op("argmax.default", {op.linear(op.input({1, 16}), 4000), Index(1)});
+       return op("embedding.default", {op.weight({4000, 8}), token});
+     },
+     "map product rows"},
     {"int8_product",
      [](Sketch& op) {
        return op("_int_mm.default", {op.input({40, 96}, DType::Int8), op.weight({96, 64}, DType::Int8)});

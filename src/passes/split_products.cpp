@@ -1,4 +1,4 @@
-// Reductions, products and attention that are too long for the few workgroups that they would get.
+// Products and attention that are too long for the few workgroups that they would get.
 #include <limits>
 
 #include "kernels/access_pattern.h"
@@ -6,14 +6,6 @@
 
 namespace pumice::passes {
 namespace {
-
-/// One workgroup reads this much in about the time of a dispatch.
-constexpr std::int64_t kBytesWorthADispatch = 256 << 10;
-constexpr std::int64_t kBytesInPart = 32 << 10;
-/// Keeps every loop short, whatever the number of rows.
-constexpr std::int64_t kLongestRow = 1 << 20;
-/// Neighbouring rows that a workgroup takes together when they are interleaved in memory.
-constexpr std::int64_t kInterleavedRows = 16;
 
 constexpr std::int64_t kDepthInPart = 4096;
 /// From this depth a product with few outputs is split, and from kLongestDepth any.
@@ -24,65 +16,6 @@ constexpr std::int64_t kOutputsInGroup = 256;
 constexpr std::int64_t kKeysInPart = 512;
 constexpr std::int64_t kLeastKeysToSplit = 2048;
 constexpr std::int64_t kQueriesInGroup = 16;
-
-/// Adds a map over `axes`, which may be any of another node's, and returns a load of its result.
-ir::Expr materialise(ir::Graph& graph, std::vector<ir::Node>& nodes, const ir::Coords& axes,
-                     const ir::Expr& value, const std::vector<int>& sources) {
-  const ir::Tensor tensor = graph.add_intermediate(ir::extents_of(axes), value.type());
-  graph[tensor.id].layout = ir::Layout::contiguous(tensor.rank());
-  nodes.push_back(
-      ir::make_definition(tensor, ir::substitute(value, axes, ir::axes_for(tensor.sizes)), sources));
-  return tensor(axes);
-}
-
-/// Splits the first shared reduction of the node if it is too long. New nodes go to `before`.
-bool split_first_reduction(ir::Graph& graph, ir::Node& node, std::vector<ir::Node>& before,
-                           const Target& target) {
-  const std::vector<ir::Expr> reductions = kernels::shared_reductions(graph, node);
-  if (reductions.empty()) return false;
-  const ir::Expr& reduce = reductions[0];
-  const std::set<int> used = ir::free_axes(reduce);
-  ir::Coords rows = node.axes;
-  std::erase_if(rows, [&](const ir::Index& axis) { return !ir::contains(used, axis); });
-
-  ir::Coords axes = reduce->indices;
-  std::int64_t bytes = size_of(reduce.type());
-  std::int64_t together = 1;
-  if (const ir::Expr load = kernels::main_load(graph, reduce); !load.empty()) {
-    axes = kernels::in_memory_order(graph, load->tensor(), load->indices, axes);
-    rows = kernels::in_memory_order(graph, load->tensor(), load->indices, rows);
-    bytes = size_of(graph[load->tensor()].dtype);
-    if (kernels::stride_along(graph, load->tensor(), load->indices, axes.back()) > 1) {
-      together = std::min(kInterleavedRows, kernels::count_points(graph, rows));
-    }
-  }
-  const std::int64_t length = kernels::count_points(graph, axes);
-  const bool starved = kernels::count_points(graph, rows) / together < target.capabilities.compute_units &&
-                       length * together * bytes > kBytesWorthADispatch;
-  if (!starved && length <= kLongestRow) return false;
-
-  const std::int64_t part_length = kernels::floor_power_of_two(kBytesInPart / (together * bytes));
-  const ir::Coords cut = graph.fresh_axes({ir::ceil_div(ir::length_of(axes), part_length), part_length});
-  const ir::Index position = cut[0] * part_length + cut[1];
-  ir::Rewriter at_position;
-  ir::bind_flat(at_position, axes, position);
-  const ir::Expr element = ir::branch(position < ir::length_of(axes), at_position(reduce->arguments[0]),
-                                      ir::identity_of(reduce->reduction(), reduce.type()));
-  const ir::Coords partial_axes = together > 1 ? ir::joined({{cut[0]}, rows}) : ir::joined({rows, {cut[0]}});
-  const ir::Expr partial = materialise(graph, before, partial_axes,
-                                       ir::reduce(reduce->reduction(), {cut[1]}, element), node.sources);
-  ir::Expr total = ir::reduce(reduce->reduction(), {cut[0]}, partial);
-  // The rest of a norm is as long as its reduction, and must not be left to the same few workgroups.
-  if (reductions.size() > 1 || kernels::count_points(graph, node.axes) > kernels::count_points(graph, rows)) {
-    total = materialise(graph, before, rows, total, node.sources);
-  }
-  ir::Rewriter with_total;
-  with_total.before = [&](const ir::Expr& part) {
-    return ir::identical(part, reduce) ? std::optional(total) : std::nullopt;
-  };
-  with_total.apply(node);
-  return true;
-}
 
 /// The node's stores, of `value` in place of its result.
 ir::Node finish_with(const ir::Node& node, const ir::Expr& value) {
@@ -177,16 +110,6 @@ void split_keys(ir::Graph& graph, const ir::Node& node, std::vector<ir::Node>& n
 }
 
 }  // namespace
-
-void split_long_reductions(ir::Graph& graph, const Target& target) {
-  std::vector<ir::Node> nodes;
-  for (ir::Node& node : std::exchange(graph.nodes, {})) {
-    while (!runs_at_load(graph, node) && split_first_reduction(graph, node, nodes, target)) {
-    }
-    nodes.push_back(std::move(node));
-  }
-  graph.nodes = std::move(nodes);
-}
 
 void split_long_products(ir::Graph& graph, const Target& target) {
   std::vector<ir::Node> nodes;
