@@ -45,17 +45,20 @@ class ReductionCollector {
   std::set<Fingerprint> seen_;
 };
 
-bool is_window(const ir::Expr& reduce) {
-  bool overlapping = false;
-  ir::for_each_node(reduce, [&](const ir::Expr& load) {
-    if (load->op != ir::Op::Load) return;
-    for (const ir::Index& coordinate : load->indices) {
-      const std::set<int> axes = ir::free_axes(coordinate);
-      overlapping |= axes.size() > 1 && *axes.begin() < ir::Graph::kFirstFreshAxis &&
-                     *axes.rbegin() >= ir::Graph::kFirstFreshAxis;
+/// Whether the coordinate moves by less from one output to the next than over a window along `tap`.
+bool slides_along(const ir::Index& coordinate, const ir::Index& tap) {
+  const ir::Index span = ir::extent_of(tap) - 1;
+  std::int64_t stride = INT64_MAX;
+  std::int64_t reach = 0;
+  for (const ir::Term& term : coordinate.terms()) {
+    const std::set<int> axes = ir::free_axes(ir::to_index(term));
+    if (ir::contains(axes, tap)) {
+      reach = ir::saturating_multiply(std::abs(term.coefficient), span.range().high);
+    } else if (!axes.empty()) {
+      stride = std::min(stride, std::abs(term.coefficient));
     }
-  });
-  return overlapping && reduce->indices.size() > 1;
+  }
+  return stride <= reach;
 }
 
 }  // namespace
@@ -117,6 +120,20 @@ std::int64_t typical_count(const ir::Graph& graph, const ir::Coords& axes) {
   // A bound far above the hint says little about the sizes to come.
   constexpr std::int64_t kMostAssumed = 128;
   return std::max(count_points(graph, axes), std::min(ir::length_of(axes).range().high / 4, kMostAssumed));
+}
+
+bool is_window(const ir::Expr& reduce) {
+  bool found = false;
+  ir::for_each_node(reduce, [&](const ir::Expr& load) {
+    if (load->op != ir::Op::Load) return;
+    for (const ir::Index& coordinate : load->indices) {
+      const std::set<int> axes = ir::free_axes(coordinate);
+      found |= axes.size() > 1 && *axes.begin() < ir::Graph::kFirstFreshAxis &&
+               *axes.rbegin() >= ir::Graph::kFirstFreshAxis &&
+               (reduce->indices.size() > 1 || slides_along(coordinate, reduce->indices[0]));
+    }
+  });
+  return found;
 }
 
 std::vector<ir::Expr> shared_reductions(const ir::Graph& graph, const ir::Node& node) {

@@ -16,6 +16,9 @@ ir::Expr main_load(const ir::Graph& graph, const ir::Expr& expr);
 ir::Coords in_memory_order(const ir::Graph& graph, ir::TensorId tensor, const ir::Coords& coords,
                            ir::Coords axes);
 
+/// Whether a reduction runs over a neighbourhood of each output, as in a convolution or a pooling.
+bool is_window(const ir::Expr& reduce);
+
 /// The reductions of a map that several invocations should share, inner ones first. If there are none the map
 /// kernel runs it.
 std::vector<ir::Expr> shared_reductions(const ir::Graph& graph, const ir::Node& node);

@@ -13,12 +13,14 @@ constexpr std::int64_t kLargeTensor = 1 << 17;
 /// Rows up to this long are scanned by a map, which fuses with its neighbours.
 constexpr std::int64_t kShortScan = 128;
 constexpr std::int64_t kShortScanOfLargeTensor = 8;
-/// One workgroup scans a row in turns. Rows that would take longer than two more dispatches are cut into
-/// runs.
-constexpr std::int64_t kLongestScan = 1 << 15;
-constexpr std::int64_t kLongestScanOfManyRows = 1 << 18;
-constexpr std::int64_t kManyRows = 256;
-constexpr std::int64_t kScannedRun = 4096;
+/// One workgroup scans a row in turns. Long rows are cut into runs, sooner if they are too few to fill a
+/// device.
+constexpr std::int64_t kLongestScan = 1 << 18;
+constexpr std::int64_t kLongestScanOfFewRows = 1 << 15;
+constexpr std::int64_t kFewRows = 256;
+constexpr std::int64_t kScannedRun = 1024;
+/// Segmented rows are a scatter's lanes, which usually lie side by side. A workgroup then takes this many.
+constexpr std::int64_t kLanesInGroup = 8;
 /// Merging more runs at once takes fewer dispatches, and more loads for each element.
 constexpr std::int64_t kMergedRuns = 8;
 constexpr std::int64_t kMergedRunsOfHugeTensor = 4;
@@ -137,8 +139,9 @@ Tensor scan_rows(Context& op, const Tensor& rows, Reduction reduction,
   const std::int64_t count = op.hint(ir::product(rows.sizes));
   if (op.bound(length) <= (count < kLargeTensor ? kShortScan : kShortScanOfLargeTensor))
     return scan_by_map(op, rows, reduction, segments);
-  const bool many_rows = op.hint(ir::product(before_last(rows.sizes, 1))) >= kManyRows;
-  if (op.holds(length <= (many_rows ? kLongestScanOfManyRows : kLongestScan)))
+  const std::int64_t together = segments ? kLanesInGroup : 1;
+  const bool few_rows = op.hint(ir::product(before_last(rows.sizes, 1))) < kFewRows * together;
+  if (op.holds(length <= (few_rows ? kLongestScanOfFewRows / together : kLongestScan)))
     return scan_runs(op, rows, rows.dtype, reduction, segments, power_of_two_from(op.bound(length)));
 
   const Tensor runs = scan_runs(op, rows, ir::register_type(rows.dtype), reduction, segments, kScannedRun);

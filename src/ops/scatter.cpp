@@ -50,9 +50,12 @@ Tensor last_occurrences(Context& op, const Tensor& keys) {
 Tensor write_sorted(Context& op, const Tensor& base, const Writes& writes,
                     std::optional<Reduction> reduction) {
   const Sizes domain = join({writes.lanes, {writes.count}});
-  const Tensor order = sorting_order(op, writes.keys, false);
-  const Tensor keys = op.map(order.sizes, writes.keys.dtype,
-                             [&](const Coords& at) { return take_from_row(writes.keys, order, at); });
+  // Narrow keys sort faster, and those that do not fit are out of range either way.
+  const Tensor narrow_keys = op.map(writes.keys.sizes, DType::Int32,
+                                    [&](const Coords& at) { return clamp(writes.keys(at), -1, INT32_MAX); });
+  const Tensor order = sorting_order(op, narrow_keys, false);
+  const Tensor keys = op.map(order.sizes, DType::Int32,
+                             [&](const Coords& at) { return take_from_row(narrow_keys, order, at); });
   const auto number_at = [&](const Coords& at) {
     return ir::checked_index(element_of(op, order, at), writes.count);
   };

@@ -45,7 +45,8 @@ bool has_own_reduction(const ir::Node& node) {
   const std::set<int> all = ir::free_axes(node.stores[0].value);
   bool own = true;
   ir::for_each_node(node, [&](const ir::Expr& expr) {
-    own &= expr->op != ir::Op::Reduce || (expr->indices.size() > 1 && ir::free_axes(expr) == all);
+    own &= expr->op != ir::Op::Reduce ||
+           ((expr->indices.size() > 1 || kernels::is_window(expr)) && ir::free_axes(expr) == all);
   });
   return own;
 }

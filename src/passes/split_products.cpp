@@ -66,7 +66,8 @@ void split_keys(ir::Graph& graph, const ir::Node& node, std::vector<ir::Node>& n
   const ir::Index keys = ir::extent_of(whole.key_axis);
   const ir::Sizes sizes = ir::joined({{ir::ceil_div(keys, kKeysInPart)}, ir::extents_of(node.axes)});
   const ir::Tensor outputs = graph.add_intermediate(sizes, DType::Float32);
-  const ir::Tensor weights = graph.add_intermediate(ir::slice(sizes, 0, sizes.size() - 1), DType::Float32);
+  // Each feature has a copy of its row's weight, so that the map below is spread over all of them.
+  const ir::Tensor weights = graph.add_intermediate(sizes, DType::Float32);
   // They have a layout so that they stay in float32.
   for (const ir::Tensor& tensor : {outputs, weights})
     graph[tensor.id].layout = ir::Layout::contiguous(tensor.rank());
@@ -86,15 +87,14 @@ void split_keys(ir::Graph& graph, const ir::Node& node, std::vector<ir::Node>& n
   nodes.push_back({axes,
                    std::move(part),
                    {{outputs.id, axes, ir::result(0, DType::Float32), {}},
-                    {weights.id, ir::slice(axes, 0, axes.size() - 1), ir::result(1, DType::Float32),
-                     ir::both(axes.back() == 0, {})}},
+                    {weights.id, axes, ir::result(1, DType::Float32), {}}},
                    node.sources});
 
   const auto over_parts = [&](ir::Reduction reduction,
                               FunctionRef<ir::Expr(const ir::Expr&, const ir::Expr&)> element) {
     const ir::Coords each = graph.fresh_axes({sizes[0]});
     const ir::Coords at = ir::joined({each, node.axes});
-    return ir::reduce(reduction, each, element(weights(ir::slice(at, 0, at.size() - 1)), outputs(at)));
+    return ir::reduce(reduction, each, element(weights(at), outputs(at)));
   };
   const ir::Expr top =
       over_parts(ir::Reduction::Maximum, [](const ir::Expr& weight, const ir::Expr&) { return weight; });

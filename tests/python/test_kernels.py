@@ -86,6 +86,11 @@ def normed_image(groups):
     return lambda x: F.silu(F.group_norm(F.conv2d(x, weight), groups, scale, scale)), randn(1, 4, 75, 83)
 
 
+def long_filter():
+    weight, taps = randn(24, 8), randn(24, 1, 31)
+    return lambda x: F.conv1d(F.linear(x, weight).mT, taps, padding=15, groups=24), randn(2, 70, 8)
+
+
 def attention_in_pieces(query, key, value, mask):
     key, value = (tensor.repeat_interleave(2, 1) for tensor in (key, value))
     return (query @ key.mT / 5).masked_fill(mask, -math.inf).softmax(-1) @ value
@@ -123,6 +128,7 @@ CASES = {
         4,
     ),
     "index from a long row": (lambda: (lambda x: x[(x > 0).sum()], randn(1100001)), 3),
+    "long filter in one dimension": (long_filter, 4),
     "deep product": (lambda: (torch.mm, randn(3, 700001), randn(700001, 5)), 4),
     "rotated halves": (lambda: rotated(lambda x: torch.cat([-x[..., 8:], x[..., :8]], -1)), 2),
     "rotated neighbours": (lambda: rotated(lambda x: x.view(5, -1, 8, 2).flip(-1).flatten(2)), 2),

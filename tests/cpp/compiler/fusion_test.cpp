@@ -108,6 +108,16 @@ const std::vector<FusionCase> kFusionCases = {
        return op("embedding.default", {op.weight({4000, 8}), token});
      },
      "map product rows"},
+    {"long_filter_in_one_dimension",
+     [](Sketch& op) {
+       const Tensor x = op("permute.default", {op.linear(op.input({4, 999, 16}), 512), integers({0, 2, 1})});
+       return op(
+           "sum.dim_IntList",
+           {op("conv1d.default",
+               {x, op.weight({512, 1, 31}), {}, integers({1}), integers({15}), integers({1}), Index(512)}),
+            integers({1})});
+     },
+     "map product window rows"},
     {"int8_product",
      [](Sketch& op) {
        return op("_int_mm.default", {op.input({40, 96}, DType::Int8), op.weight({96, 64}, DType::Int8)});
