@@ -56,22 +56,11 @@ def prepare(row: str) -> Measurement:
     if shape.int4:
         output_of("llama-quantize", "--pure", path, path := "int4.gguf", "Q4_0")
 
+    options = f"-m {path} -p {PROMPT_TOKENS} -dev Vulkan0 -ngl 999 -fa 0,1 -t 1 -o json".split()
+    output_of("llama-bench", *options, "-n", 1, "-r", 1)  # Fills the driver's cache.
+
     def measure(_: Settings) -> Result:
-        options = [
-            "-p",
-            PROMPT_TOKENS,
-            "-n",
-            DECODE_STEPS,
-            "-dev",
-            "Vulkan0",
-            "-ngl",
-            999,
-            "-fa",
-            "0,1",
-            "-o",
-            "json",
-        ]
-        tests = json.loads(output_of("llama-bench", "-m", path, *options))
+        tests = json.loads(output_of("llama-bench", *options, "-n", DECODE_STEPS, "-r", 3))
         return {
             "prompt_tokens_per_s": max(test["avg_ts"] for test in tests if test["n_prompt"]),
             "decode_tokens_per_s": max(test["avg_ts"] for test in tests if test["n_gen"]),

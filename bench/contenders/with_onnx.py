@@ -36,7 +36,7 @@ def prepare_webgpu(row: str, precision: str) -> Measurement:
 
 
 def prepare_iree(row: str, precision: str) -> Measurement:
-    """IREE compiles for the GPU architecture in IREE_VULKAN_TARGET, or else for a portable baseline."""
+    """For the first GPU architecture in IREE_VULKAN_TARGET that compiles, or else a portable baseline."""
     from iree import compiler, runtime
 
     inputs, expected = _export(row, precision)
@@ -49,11 +49,15 @@ def prepare_iree(row: str, precision: str) -> Measurement:
         "--iree-opt-level=O3",
         "--iree-hal-external-resources-mappable",
     ]
-    if target := os.environ.get("IREE_VULKAN_TARGET"):
-        flags.append(f"--iree-vulkan-target={target}")
-    module = runtime.load_vm_flatbuffer(
-        compiler.compile_file("model.mlir", extra_args=flags), driver="vulkan"
-    )
+    targets = os.environ.get("IREE_VULKAN_TARGET", "vp_android_baseline_2022").split(",")
+    for target in targets:
+        try:
+            code = compiler.compile_file("model.mlir", extra_args=[*flags, f"--iree-vulkan-target={target}"])
+            break
+        except compiler.CompilerToolError:
+            if target == targets[-1]:
+                raise
+    module = runtime.load_vm_flatbuffer(code, driver="vulkan")
 
     def run() -> list[Any]:
         results = module.main_graph(*inputs)
