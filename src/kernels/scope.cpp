@@ -8,6 +8,8 @@ namespace {
 
 /// Windows up to this size are written out, so that neighbouring outputs share their loads.
 constexpr std::int64_t kMaxUnrolled = 9;
+/// As a loop, a short reduction would wait for each of its loads in turn.
+constexpr std::int64_t kMaxUnrolledInOneAxis = 16;
 
 Fingerprint with_test(Fingerprint fingerprint, const ir::Expr& test) {
   return test.empty() ? fingerprint : fingerprint.add(test->fingerprint);
@@ -140,7 +142,9 @@ ir::Expr Scope::lower_reduce(const ir::Expr& reduce, const Predicate& predicate)
   for (std::int64_t unrolled = 1; !axes.empty(); axes.pop_back()) {
     const ir::Index extent = ir::extent_of(axes.back());
     unrolled *= extent.constant_term();
-    if (!extent.is_constant() || unrolled > kMaxUnrolled) break;
+    if (!extent.is_constant() ||
+        unrolled > (reduce->indices.size() == 1 ? kMaxUnrolledInOneAxis : kMaxUnrolled))
+      break;
     body = unroll(reduce->reduction(), axes.back(), body);
   }
   if (axes.empty()) return lower(body, predicate);

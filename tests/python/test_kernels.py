@@ -127,7 +127,7 @@ CASES = {
         lambda: (lambda x: x.scatter(1, x.argmax(1, True), 0.0), randn(3, 700)),
         4,
     ),
-    "index from a long row": (lambda: (lambda x: x[(x > 0).sum()], randn(1100001)), 3),
+    "index from a long row": (lambda: (lambda x: x[(x > 0).sum(0, True)], randn(1100001)), 3),
     "long filter in one dimension": (long_filter, 4),
     "deep product": (lambda: (torch.mm, randn(3, 700001), randn(700001, 5)), 4),
     "rotated halves": (lambda: rotated(lambda x: torch.cat([-x[..., 8:], x[..., :8]], -1)), 2),
