@@ -97,7 +97,8 @@ def _prepare_language(row: str, precision: Precision, device: pumice.Device) -> 
 
     def measure(settings: Settings) -> Result:
         prompt_ms = time_calls(lambda: model(*prompt), settings)["ms"]
-        after_prompt = model(*prompt)
+        # A copy, since a result that is kept uses up one of the two buffers that the model can lend.
+        after_prompt = model(*prompt).clone()
         prompt_counts = _describe(model, prompt, settings, ".prompt")
         model.reset_state()
         decoding = time_calls(decode, settings)

@@ -44,8 +44,8 @@ bool can_absorb(const ir::Graph& graph, const ir::Node& node, ir::TensorId tenso
   const std::int64_t windows = element_count(graph, tensor);
   const std::int64_t tiles =
       (kernels::count_points(graph, ir::product_axes(node).columns) - 1) / kColumnsInTile + 1;
-  return ir::identical(depth, ir::extent_of(product->depth.back())) &&
-         ir::divisible(depth, kChannelsInVector) && depth.range().high <= kMostDepth &&
+  return ir::divisible(depth, kChannelsInVector) &&
+         ir::identical(depth, ir::extent_of(product->depth.back())) && depth.range().high <= kMostDepth &&
          points_of(graph, product->a) == windows &&
          windows * tiles <= kWindowsWorthADispatch * target.capabilities.compute_units;
 }

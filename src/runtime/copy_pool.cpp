@@ -1,6 +1,7 @@
 #include "runtime/copy_pool.h"
 
 #include <algorithm>
+#include <cstring>
 #include <system_error>
 #include <utility>
 
@@ -30,7 +31,8 @@ void copy_for([[maybe_unused]] CopyPool::Reader reader, std::span<const std::byt
     _mm_sfence();
   }
 #endif
-  std::ranges::copy(from.subspan(done), to + done);
+  // Some versions of std::ranges::copy go byte by byte.
+  if (done < from.size()) std::memcpy(to + done, &from[done], from.size() - done);
 }
 
 }  // namespace
