@@ -1,6 +1,7 @@
 """Results as JSON, as a line of text, and as the tables and chart of docs/performance.md."""
 
 import json
+import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -127,15 +128,22 @@ def failures(results: Results) -> str:
     return "\n".join(lines) or "None."
 
 
+def _slowness(result: Result) -> float:
+    """Lets a peer be shown at its best, where it was measured twice."""
+    if "decode_tokens_per_s" in result:
+        return float(1e3 / result["decode_tokens_per_s"])
+    return float(result.get("ms", math.inf))
+
+
 def publish(files: Sequence[Path]) -> None:
     from bench.chart import latency_chart
 
     for file in files:
         merge(PUBLISHED, json.loads(file.read_text()))
-    apart = {key: result | {"apart": True} for key, result in read(PEERS_MEASURED_APART).items()}
-    results = apart | {
-        key: result for key, result in read(PUBLISHED).items() if "failure" not in result or key not in apart
-    }
+    results = read(PUBLISHED)
+    for key, apart in read(PEERS_MEASURED_APART).items():
+        if _slowness(apart) < _slowness(results.get(key, {})):
+            results[key] = apart | {"apart": True}
     sections = {name: markdown(table, results) for name, table in TABLES.items()} | {
         "failures": failures(results)
     }
