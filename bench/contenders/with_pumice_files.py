@@ -36,7 +36,7 @@ def _check_saved(folder: str, expected: Sequence[torch.Tensor], precision: str) 
 
 
 def prepare_interfaces(row: str) -> Measurement:
-    """In fp16: a call from Python, from C++ (which `pumice bench` times) and from C, and all of `pumice run`."""
+    """In fp16: a call from Python, C++ (which `pumice bench` times) and C, and all of `pumice run`."""
     case = CASES[row]()
     arguments, expected = _export(case), case.expected()
     model = pumice.load(MODEL, precision="fp16")

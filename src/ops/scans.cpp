@@ -1,5 +1,6 @@
 // Running reductions, and the operators that use one to place their results.
 #include "ops/math.h"
+#include "ops/row_scans.h"
 #include "ops/rows.h"
 #include "ops/table.h"
 

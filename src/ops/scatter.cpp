@@ -7,6 +7,8 @@
 #include "ops/indexing.h"
 #include "ops/layers.h"
 #include "ops/math.h"
+#include "ops/row_order.h"
+#include "ops/row_scans.h"
 #include "ops/rows.h"
 #include "ops/slices.h"
 #include "ops/table.h"

@@ -1,5 +1,6 @@
 #include "ops/groups.h"
 #include "ops/math.h"
+#include "ops/row_order.h"
 #include "ops/rows.h"
 #include "ops/table.h"
 

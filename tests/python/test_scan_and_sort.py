@@ -1,4 +1,4 @@
-"""Scans, sorts and the scatters made of them, at each length and layout where their kernels work differently."""
+"""Scans, sorts and the scatters made of them, at each length and layout that their kernels tell apart."""
 
 import math
 
