@@ -111,7 +111,8 @@ std::vector<Tenant> place_tightly(std::vector<Tenant> tenants, const Schedule& s
       lowest = top;
       best = tenants;
     }
-    std::ranges::stable_partition(tenants, [&](const Tenant& tenant) { return tenant.end() > enough; });
+    std::stable_partition(tenants.begin(), tenants.end(),
+                          [&](const Tenant& tenant) { return tenant.end() > enough; });
   }
   return best;
 }

@@ -1,4 +1,6 @@
 // Reductions that are too long for the few workgroups that they would get, done in parts.
+#include <algorithm>
+
 #include "kernels/access_pattern.h"
 #include "passes/analysis.h"
 
