@@ -1,7 +1,6 @@
 #include "kernels/access_pattern.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "ir/rewrite.h"
 
@@ -168,16 +167,6 @@ std::vector<ir::Expr> shared_reductions(const ir::Graph& graph, const ir::Node& 
     return !std::includes(row.begin(), row.end(), axes.begin(), axes.end());
   });
   return found;
-}
-
-int floor_power_of_two(std::int64_t value) {
-  return static_cast<int>(
-      std::bit_floor(static_cast<std::uint64_t>(std::clamp<std::int64_t>(value, 1, 1 << 30))));
-}
-
-int ceil_power_of_two(std::int64_t value) {
-  return static_cast<int>(
-      std::bit_ceil(static_cast<std::uint64_t>(std::clamp<std::int64_t>(value, 1, 1 << 30))));
 }
 
 }  // namespace pumice::kernels

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/powers.h"
 #include "kernels/kernel.h"
 
 namespace pumice::kernels {
@@ -28,8 +29,5 @@ std::int64_t count_points(const ir::Graph& graph, const ir::Coords& axes);
 
 /// The same for choosing a tile that will serve other sizes too: no less than a quarter of the bound.
 std::int64_t typical_count(const ir::Graph& graph, const ir::Coords& axes);
-
-int floor_power_of_two(std::int64_t value);
-int ceil_power_of_two(std::int64_t value);
 
 }  // namespace pumice::kernels

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/powers.h"
 #include "ir/expr_node.h"
 #include "ops/math.h"
 #include "ops/rows.h"
@@ -55,8 +56,8 @@ ir::Sorted merge_runs(Context& op, const ir::Sorted& sorted, std::int64_t run, c
 /// The positions of each row's keys in ascending order, or at least of the first `wanted`.
 Tensor order_of_keys(Context& op, const Tensor& keys, std::optional<std::int64_t> wanted) {
   const Index& length = keys.sizes.back();
-  std::int64_t run = std::clamp(power_of_two_from(op.bound(length)), ir::kShortestSortedRun,
-                                ir::longest_sorted_run(keys.dtype));
+  std::int64_t run = std::clamp<std::int64_t>(ceil_power_of_two(op.bound(length)), ir::kShortestSortedRun,
+                                              ir::longest_sorted_run(keys.dtype));
   ir::Sorted sorted = op.builder().sort(keys, run);
   if (wanted && *wanted <= run / 4 && op.holds(length > run)) {
     // Only the first few of each run can be among the first of all.

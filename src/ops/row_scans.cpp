@@ -1,5 +1,6 @@
 #include "ops/row_scans.h"
 
+#include "base/powers.h"
 #include "ir/expr_node.h"
 #include "ops/math.h"
 #include "ops/rows.h"
@@ -56,7 +57,7 @@ Tensor scan_rows(Context& op, const Tensor& rows, Reduction reduction,
   const std::int64_t together = segments ? kLanesInGroup : 1;
   const bool few_rows = op.hint(ir::product(before_last(rows.sizes, 1))) < kFewRows * together;
   if (op.holds(length <= (few_rows ? kLongestScanOfFewRows / together : kLongestScan)))
-    return scan_runs(op, rows, rows.dtype, reduction, segments, power_of_two_from(op.bound(length)));
+    return scan_runs(op, rows, rows.dtype, reduction, segments, ceil_power_of_two(op.bound(length)));
 
   const Tensor runs = scan_runs(op, rows, ir::register_type(rows.dtype), reduction, segments, kScannedRun);
   const auto ends_of_runs = [&](const Tensor& tensor) {

@@ -6,10 +6,6 @@ namespace pumice::ops {
 
 Coords in_row(const Coords& at, const Index& position) { return join({before_last(at, 1), {position}}); }
 
-std::int64_t power_of_two_from(std::int64_t length) {
-  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(length)));
-}
-
 Tensor rows_along_dim(Context& op, const Tensor& tensor) {
   const Tensor ranked = at_least_1d(op, tensor);
   return move_dim(op, ranked, op.dim("dim", ranked.rank()), ranked.rank() - 1);

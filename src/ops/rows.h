@@ -7,8 +7,6 @@ namespace pumice::ops {
 
 /// The place in the same row as `at`.
 Coords in_row(const Coords& at, const Index& position);
-/// The least power of two that is not below `length`.
-std::int64_t power_of_two_from(std::int64_t length);
 
 /// Makes the dimension that the argument dim names the last, and puts it back. Rank 0 counts as one row.
 Tensor rows_along_dim(Context& op, const Tensor& tensor);

@@ -17,8 +17,8 @@ void pad_depth(ir::Graph& graph, ir::Product& product) {
   const ir::Index channels = ir::extent_of(channel);
   if (!channels.is_constant() || channels.is(1) || ir::identical(channels, ir::length_of(product.depth)))
     return;
-  const int vector = std::min(kernels::kVectorBytes / size_of(product.operand),
-                              kernels::ceil_power_of_two(channels.constant_term()));
+  const int vector =
+      std::min(kernels::kVectorBytes / size_of(product.operand), ceil_power_of_two(channels.constant_term()));
   if (ir::divisible(channels, std::min(vector, 8))) return;
   const ir::Index padded =
       graph.fresh_axes({ir::ceil_div(channels, std::min(vector, 8)) * std::min(vector, 8)})[0];

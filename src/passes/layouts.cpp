@@ -92,7 +92,7 @@ class LayoutChooser {
     const auto inner = static_cast<std::size_t>(layout.order.back());
     const std::int64_t length = graph_.symbols.hint(tensor.sizes[inner]);
     const std::int64_t vector =
-        std::min(kernels::kVectorBytes / size_of(tensor.dtype), kernels::ceil_power_of_two(length));
+        std::min(kernels::kVectorBytes / size_of(tensor.dtype), ceil_power_of_two(length));
     // Padding would break up a reader that runs on from one row to the next.
     const bool whole_rows =
         ir::as_atom(coords[inner]) != nullptr && ir::as_atom(coords[inner])->kind == ir::Atom::Kind::Axis;

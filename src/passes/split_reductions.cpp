@@ -99,7 +99,7 @@ class ReductionSplitter {
   void split(std::vector<ir::Node>& before) {
     const ir::Index length = ir::length_of(sweep_.outer);
     const std::int64_t part_length =
-        kernels::floor_power_of_two(kBytesInPart / (sweep_.together * sweep_.element_bytes));
+        floor_power_of_two(kBytesInPart / (sweep_.together * sweep_.element_bytes));
     const ir::Index part = graph_.fresh_axes({ir::ceil_div(length, part_length)})[0];
     const auto over_part = [&](FunctionRef<ir::Expr(const ir::Expr&)> term) {
       const ir::Coords step = graph_.fresh_axes({part_length});
